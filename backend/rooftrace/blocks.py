@@ -1,0 +1,41 @@
+"""A block's probabilities: a pure function of the imagery, the block's place on the grid and the network."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .grid import Window
+from .imagery import Mosaic
+from .runtime import STRIDE_PX, Runtime
+
+BLOCK_PX = 1024
+HALO_PX = 64
+"""Context that the network sees around a block."""
+
+BUILDING, EDGE, ROAD = range(3)
+HALF = 128
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Probabilities from 0 to 255, as (height, width, channels)."""
+
+    window: Window
+    probabilities: np.ndarray
+
+
+def predict(mosaic: Mosaic, runtime: Runtime, block: Window) -> Patch | None:
+    """Building, edge and road for the part of the block that has imagery, if any has."""
+    around = block.grown(HALO_PX).snapped(STRIDE_PX)
+    picture = mosaic.read(around)
+    left, top, width, height = cv2.boundingRect(picture.valid.view(np.uint8))
+    seen = Window(top, left, top + height, left + width).shifted(around.top, around.left).snapped(STRIDE_PX)
+    kept = seen & block
+    if not kept or not picture.valid[kept.within(around)].any():
+        return None
+    coarse = runtime(np.ascontiguousarray(picture.rgb[seen.within(around)]))
+    # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
+    fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
+    fine = fine[kept.within(seen)]
+    return Patch(kept, cv2.bitwise_and(fine, fine, mask=picture.valid[kept.within(around)].view(np.uint8)))

@@ -1,0 +1,85 @@
+"""Scores detected footprints against reference ones, by SpaceNet's rule: one to one, with an IoU above one half."""
+
+import numpy as np
+import shapely
+
+from .errors import RooftraceError
+from .grid import WGS84, Frame, Grid, transformer, utm_zone
+from .sizes import SIZE_CLASSES, size_class
+from .vectors import Layer, polygons
+
+MIN_AREA_M2 = 1.8
+MIN_IOU = 0.5
+
+Scores = dict[str, float | int | None]
+
+
+def match(found: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The matches, best first: indices into `found`, indices into `wanted`, and IoU."""
+    i, j = shapely.STRtree(wanted).query(found, "intersects")
+    shared = shapely.area(shapely.intersection(found[i], wanted[j]))
+    iou = shared / (shapely.area(found)[i] + shapely.area(wanted)[j] - shared)
+    free_found, free_wanted, matches = set(i), set(j), []
+    for pair in np.argsort(-iou)[: np.count_nonzero(iou > MIN_IOU)]:
+        if i[pair] in free_found and j[pair] in free_wanted:
+            free_found.remove(i[pair])
+            free_wanted.remove(j[pair])
+            matches.append(pair)
+    return i[matches], j[matches], iou[matches]
+
+
+def score(found: np.ndarray, wanted: np.ndarray) -> Scores:
+    """For valid polygons in metres. A score that nothing defines, such as the precision of no detections, is None."""
+    found, wanted = (shapes[shapely.area(shapes) >= MIN_AREA_M2] for shapes in (found, wanted))
+    i, j, iou = match(found, wanted)
+    found_parts, wanted_parts = (
+        shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, wanted)
+    )
+    a, b = shapely.STRtree(wanted_parts).query(found_parts, "intersects")
+    shared = shapely.area(shapely.intersection(found_parts[a], wanted_parts[b])).sum()
+    scores: Scores = {
+        "f1": _ratio(2 * len(i), len(found) + len(wanted)),
+        "precision": _ratio(len(i), len(found)),
+        "recall": _ratio(len(i), len(wanted)),
+        "iou": _ratio(shared, shapely.area(found_parts).sum() + shapely.area(wanted_parts).sum() - shared),
+        "matched_iou": _ratio(iou.sum(), len(iou)),
+    }
+    sizes = size_class(shapely.area(np.concatenate([found, wanted])))
+    hit_sizes = sizes[np.concatenate([i, len(found) + j])]
+    scores |= {f"f1_{name}": _ratio(np.sum(hit_sizes == name), np.sum(sizes == name)) for name in SIZE_CLASSES}
+    return scores | {"matched": len(i), "detected": len(found), "truth": len(wanted)}
+
+
+def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Scores:
+    """With an area, both layers are cut to it first."""
+    layers = [detected, truth] + ([area.as_area()] if area else [])
+    filled = [layer for layer in layers if len(layer.shapes)]
+    if len({layer.crs is None for layer in filled}) > 1:
+        unplaced = next(layer for layer in filled if layer.crs is None)
+        raise RooftraceError(
+            f"{unplaced.name} has no CRS, so it cannot be laid over the other layer. Assign it its CRS."
+        )
+    for layer in filled:
+        if not len(polygons(layer.shapes)):
+            raise RooftraceError(f"{layer.name} holds no polygons. Give a layer of building footprints.")
+    metres = Grid(_zone(filled[-1]) if filled else None, 1.0)
+    found, wanted, *within = (polygons(layer.on_grid(metres, Frame(None))) for layer in layers)
+    if area:
+        region = shapely.union_all(within[0])
+        found, wanted = (polygons(shapely.intersection(shapes, region)) for shapes in (found, wanted))
+        if not len(found) and not len(wanted) and len(filled) > 1:
+            raise RooftraceError(
+                f"No building of either layer lies in {area.name}. Check the area's place and its CRS."
+            )
+    return score(found, wanted)
+
+
+def _zone(layer: Layer) -> int | None:
+    if layer.crs is None:
+        return None
+    middle = np.quantile(shapely.bounds(layer.shapes)[:, :2], 0.5, axis=0, method="nearest")
+    return utm_zone(transformer(layer.crs, WGS84).transform(*middle)[0])
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return round(float(part / whole), 3) if whole else None

@@ -1,0 +1,65 @@
+"""Makes neighbouring outlines meet exactly: no overlap, no sliver, and the same corners on both sides of a wall."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import shapely
+
+NEIGHBOUR_PX = 0.6
+SNAP_PX = 1.3
+EXACT_PX = 1e-6
+
+
+def share_walls(polygons: np.ndarray, firm: int = 0) -> np.ndarray:
+    """The smaller of two neighbours gives way, and one with nothing left comes back empty.
+
+    The first `firm` polygons fit each other already, and keep their shapes.
+    """
+    polygons = polygons.copy()
+    rank = np.argsort(np.lexsort((-shapely.area(polygons), np.arange(len(polygons)) >= firm)))
+    # Snapping can bring a polygon up to one that was not yet its neighbour.
+    pairs = shapely.STRtree(polygons).query(polygons[firm:], "dwithin", NEIGHBOUR_PX + 2 * SNAP_PX) + [[firm], [0]]
+    pairs = pairs[:, rank[pairs[0]] > rank[pairs[1]]]
+    pairs = pairs[:, np.argsort(rank[pairs[1]], kind="stable")]
+
+    for yielding, other in _rounds(pairs):
+        close = shapely.dwithin(polygons[yielding], polygons[other], NEIGHBOUR_PX)
+        polygons[yielding[close]] = _snapped(polygons[yielding[close]], polygons[other[close]])
+    for yielding, other in _rounds(pairs):
+        close = shapely.intersects(polygons[yielding], polygons[other])
+        polygons[yielding[close]] = _largest_part(shapely.difference(polygons[yielding[close]], polygons[other[close]]))
+    # A corner on a neighbour's wall must be a corner of the neighbour too, or reprojecting would part them again.
+    for receiving, giving in _rounds(np.hstack([pairs, pairs[::-1]]), in_order=False):
+        noded = shapely.snap(polygons[receiving], polygons[giving], EXACT_PX)
+        polygons[receiving] = np.where(shapely.is_valid(noded), noded, polygons[receiving])
+    return polygons
+
+
+def _rounds(pairs: np.ndarray, in_order: bool = True) -> Iterator[np.ndarray]:
+    """Batches of (changing, other) in which no polygon changes twice. In order, `other` has done all its changing."""
+    while pairs.size:
+        ready = np.flatnonzero(~np.isin(pairs[1], pairs[0])) if in_order else np.arange(pairs.shape[1])
+        chosen = ready[np.unique(pairs[0, ready], return_index=True)[1]]
+        yield pairs[:, chosen]
+        pairs = np.delete(pairs, chosen, axis=1)
+
+
+def _snapped(polygons: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Corners near the other polygon move onto its wall, and walls near its corners bend to them."""
+    corners, owner = shapely.get_coordinates(polygons, return_index=True)
+    nearest = shapely.get_coordinates(shapely.shortest_line(shapely.boundary(others)[owner], shapely.points(corners)))[
+        ::2
+    ]
+    near = np.linalg.norm(nearest - corners, axis=1) < SNAP_PX
+    moved = shapely.set_coordinates(polygons.copy(), np.where(near[:, None], nearest, corners))
+    moved = shapely.snap(moved, others, SNAP_PX)
+    return np.where(shapely.is_valid(moved), moved, polygons)
+
+
+def _largest_part(shapes: np.ndarray) -> np.ndarray:
+    parts, owner = shapely.get_parts(shapes, return_index=True)
+    largest = np.full(len(shapes), shapely.Polygon())
+    order = np.argsort(shapely.area(parts))
+    largest[owner[order]] = parts[order]
+    # Cutting along a wall that was snapped leaves spikes as thin as rounding errors.
+    return shapely.simplify(largest, EXACT_PX / 10)

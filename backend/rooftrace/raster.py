@@ -1,0 +1,221 @@
+"""One raster file, read as RGB on the working grid."""
+
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+
+from .bands import choose_bands
+from .collar import Collar, filling_values, find_collars, is_plain, noise_of
+from .errors import RooftraceError, first_line
+from .georeference import locate
+from .grid import Grid, Window
+from .options import ReadOptions
+from .stretch import Stretch, fit_stretch, to_rgb
+
+MAX_PIXEL_SIZE_M = 1.25
+MAX_SIDE_KM = 1500
+"""Past this, one UTM zone no longer gives pixels of an even size."""
+NO_DATA_GREY = 115
+"""What the network sees where there is no imagery, in training and in detection."""
+OVERVIEW_PX = 1024
+STRETCH_SAMPLES = 20_000
+GDAL_OPTIONS = {
+    "GDAL_CACHEMAX": 192 << 20,
+    # By default a truncated JPEG is only a warning, and its missing part is made up.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+}
+_GDAL_ADDRESS = re.compile(r"/vsi|[\w+]{2,}:")
+"""A URL, a virtual file, or a part of a file such as GPKG:town.gpkg:2024."""
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
+
+
+def without_secrets(text: str) -> str:
+    """Leave the passwords and query strings out of the URLs in a text."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+
+
+class Raster:
+    """Opening settles bands, georeference, collars and stretch once, so that every window is read alike."""
+
+    def __init__(self, source: str, options: ReadOptions) -> None:
+        self.source = source
+        self.name = without_secrets(source)
+        self._stream: DatasetReader | None = None
+        self._lock = threading.Lock()
+        if os.path.isfile(source) and not os.path.getsize(source):
+            raise RooftraceError(f"{self.name} is empty (0 bytes). Copy or download it again.")
+        if not os.path.exists(source) and not _GDAL_ADDRESS.match(source):
+            raise RooftraceError(f"{self.name} does not exist. Check the path.")
+        self._streamed = False
+        with self._open() as dataset:
+            self._inspect(dataset, options)
+
+    def _inspect(self, dataset: DatasetReader, options: ReadOptions) -> None:
+        if not dataset.count or dataset.dtypes[0].startswith("complex"):
+            raise RooftraceError(f"{self.name} holds no plain image. Export the image you want from it as a GeoTIFF.")
+        self.extent = Window(0, 0, dataset.height, dataset.width)
+        self.georeference = locate(dataset, self.name, options.crs, options.pixel_size_m)
+        centre = np.array([dataset.width, dataset.height]) / 2
+        self.longitude = self.georeference.longitude(centre)
+        sides_m = self.georeference.pixel_sides_m(centre)
+        self.pixel_size_m = float(np.sqrt(sides_m.prod()))
+        if not self.pixel_size_m <= MAX_PIXEL_SIZE_M:
+            raise RooftraceError(
+                f"{self.name} has pixels of {self.pixel_size_m:.3g} m, too coarse for buildings. "
+                "Use imagery of 1 m or finer; 0.5 m or finer is best."
+            )
+        if (sides_m * centre * 2).max() > MAX_SIDE_KM * 1000:
+            raise RooftraceError(f"{self.name} is more than {MAX_SIDE_KM} km across. Cut it into smaller parts.")
+
+        shrink = max(1.0, max(dataset.shape) / OVERVIEW_PX)
+        small = tuple(max(1, round(side / shrink)) for side in dataset.shape)
+        self.bands = choose_bands(dataset, self.name, options.bands, lambda band: dataset.read(band, out_shape=small))
+        first = self.bands.colour[0] - 1
+        self.dtype = np.dtype(dataset.dtypes[first])
+        self._nodata = dataset.nodatavals[first]
+        self._masked = dataset.mask_flag_enums[first] == [MaskFlags.per_dataset]
+        self._palette = None
+        if dataset.colorinterp[first] == ColorInterp.palette:
+            colours = dataset.colormap(first + 1)
+            self._palette = np.array(
+                [colours.get(index, (0, 0, 0, 0)) for index in range(max(colours) + 1)], np.uint8
+            ).T
+            self.dtype = self._palette.dtype
+
+        self._collars: list[Collar] = []
+        self.samples = np.empty((len(self.bands.colour), 0), self.dtype)
+        if self.dtype != np.uint8 or self._may_have_collar(dataset):
+            overview, _ = self._read(dataset, self.extent, small, Resampling.nearest)
+            nodata = self._nodata if self._palette is None else None
+            self._collars = find_collars(overview, self.pixel_size_m * shrink, nodata)
+            if self.dtype != np.uint8:
+                samples = overview[:, self._read(dataset, self.extent, small, Resampling.nearest)[1]]
+                chosen = np.random.default_rng(0).permutation(samples.shape[1])[:STRETCH_SAMPLES]
+                self.samples = samples[:, chosen]
+        self.stretch: Stretch | None = fit_stretch(self.samples)
+        self._streamed = dataset.block_shapes[first][1] == dataset.width > 2 * OVERVIEW_PX
+
+    def footprint(self, grid: Grid) -> shapely.Polygon:
+        """The raster's outline in pixels of the grid."""
+        outline = shapely.segmentize(shapely.box(*self.extent.bounds), 4096)
+        return shapely.transform(
+            outline, lambda at: grid.from_map(self.georeference.frame, self.georeference.to_map(at))
+        )
+
+    def read(self, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
+        """The window's RGB picture and its mask of valid pixels, or None where it has no valid pixel."""
+        # Over a block, any projection is affine to within millimetres, and OpenCV warps far faster than GDAL.
+        height, width = window.shape
+        corners = np.array([[0, 0], [width, 0], [0, height], [width, height]], float)
+        on_map = grid.to_map(self.georeference.frame, corners + (window.left, window.top))
+        in_file = self.georeference.to_pixels(on_map)
+        warp = np.linalg.lstsq(np.column_stack([corners, np.ones(4)]), in_file)[0].T
+        # GDAL shrinks by a whole factor, from the overviews where there are any, and the warp does the rest.
+        density = np.linalg.norm(warp[:, :2], axis=1)
+        step = max(1, min(int(density.min() + 0.3), *self.extent.shape))
+        whole_steps = Window(0, 0, self.extent.bottom // step * step, self.extent.right // step * step)
+        part = Window.around(*in_file.min(axis=0), *in_file.max(axis=0)).grown(3 * step).snapped(step) & whole_steps
+        if not part:
+            return None
+        with self._open() as dataset:
+            values, valid = self._read(
+                dataset, part, (part.shape[0] // step, part.shape[1] // step), Resampling.average
+            )
+        if not valid.any():
+            return None
+        picture = to_rgb(values, self.stretch)
+        if not valid.all():
+            cv2.copyTo(np.full_like(picture, NO_DATA_GREY), (~valid).view(np.uint8), picture)
+
+        warp[:, 2] -= part.left, part.top
+        warp /= step
+        warp[:, 2] += warp[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres, GDAL from corners.
+        sharp = cv2.INTER_LINEAR if density.min() / step > 1.25 else cv2.INTER_CUBIC
+        return (
+            cv2.warpAffine(picture, warp, (width, height), None, sharp | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE),
+            cv2.warpAffine(
+                valid.view(np.uint8), warp, (width, height), None, cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+            ).view(bool),
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            if self._stream is not None:
+                self._stream.close()
+                self._stream = None
+
+    @contextmanager
+    def _open(self) -> Iterator[DatasetReader]:
+        try:
+            with rasterio.Env(**GDAL_OPTIONS):
+                if self._streamed:
+                    # Rows span the whole file. One shared handle keeps them cached for the blocks next door.
+                    with self._lock:
+                        self._stream = self._stream or rasterio.open(self.source)
+                        yield self._stream
+                else:
+                    with rasterio.open(self.source) as dataset:
+                        yield dataset
+        except RasterioError as error:
+            raise RooftraceError(
+                f"{self.name} cannot be read as an image ({without_secrets(first_line(error))}). "
+                "If it is damaged, copy or download it again; if its format is unusual, export it as a GeoTIFF."
+            ) from None
+
+    def _may_have_collar(self, dataset: DatasetReader) -> bool:
+        """Look at the corners and the middles of the sides, which spares most rasters a reading of the whole."""
+        if self._nodata == 255:
+            return True
+        for row in (0, dataset.height // 2, dataset.height - 1):
+            for col in (0, dataset.width // 2, dataset.width - 1):
+                pixel, valid = self._read(dataset, Window(row, col, row + 1, col + 1), (1, 1), Resampling.nearest)
+                if valid.all() and any(
+                    is_plain(pixel, v, noise_of(self.dtype)).all() for v in filling_values(self.dtype)
+                ):
+                    return True
+        return False
+
+    def _read(
+        self, dataset: DatasetReader, part: Window, shape: tuple[int, ...], resampling: Resampling
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Part of the file at this shape: its values, (bands, height, width), and which of them are imagery."""
+        where = {"window": ((part.top, part.bottom), (part.left, part.right)), "out_shape": shape}
+        valid = np.ones(shape, bool)
+        if self._masked:
+            valid &= dataset.read_masks(self.bands.colour[0], **where) > 0
+        if self.bands.alpha:
+            valid &= dataset.read(self.bands.alpha, **where) > 0
+        if not valid.any():
+            return np.zeros((len(self.bands.colour), *shape), self.dtype), valid
+
+        if self._palette is not None:
+            colours = np.take(self._palette, dataset.read(self.bands.colour[0], **where), axis=1, mode="clip")
+            values = colours[:3]
+            valid &= colours[3] > 0
+        else:
+            values = dataset.read(self.bands.colour, resampling=resampling, **where)
+            if values.dtype.kind == "f":
+                valid &= np.isfinite(values).all(axis=0)
+            if self._nodata == 0:
+                # Specks of pure black are shadow.
+                black = is_plain(values, 0).view(np.uint8)
+                valid &= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) == 0
+            elif self._nodata is not None and self._nodata != 255:  # White may be a roof: see the collars.
+                valid &= ~is_plain(values, self._nodata)
+        for collar in self._collars:
+            rows = np.linspace(part.top, part.bottom, shape[0], endpoint=False) / dataset.height
+            cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width
+            valid &= ~collar.covers(values, rows, cols)
+        return values, valid

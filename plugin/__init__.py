@@ -1,0 +1,11 @@
+"""Rooftrace for QGIS. It imports only qgis and the standard library, and runs the engine as a child process."""
+
+from __future__ import annotations
+
+from qgis.gui import QgisInterface
+
+
+def classFactory(iface: QgisInterface | None) -> object:
+    from .entry import RooftracePlugin
+
+    return RooftracePlugin(iface)

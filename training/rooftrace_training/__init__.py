@@ -1,0 +1,1 @@
+"""Training for Rooftrace's models. It needs the `train` extra."""

@@ -1,0 +1,124 @@
+"""Batches of random crops. A batch depends only on the seed, the step and the process, so resuming repeats nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from rooftrace.raster import NO_DATA_GREY
+
+from .augmentation import as_from_orbit, recoloured, repainted
+from .recipe import Recipe
+from .tiles import AREA, AREA_STEPS_PER_DOUBLING, BUILDING, EDGE, PIXEL_SIZE_M, ROAD, Tile
+
+SPOT_STEP_PX = 8
+
+
+class Batch(NamedTuple):
+    """Bytes, as (crops, height, width, channels). Targets have half the resolution, as the network's outputs do."""
+
+    rgb: torch.Tensor
+    targets: torch.Tensor
+    known: torch.Tensor
+
+
+class _Spots:
+    """Points of a place to centre crops on, as (tile, row, column)."""
+
+    def __init__(self, tiles: Sequence[Tile]) -> None:
+        self.tiles = tiles
+        coarse = np.s_[::SPOT_STEP_PX, ::SPOT_STEP_PX]
+        self.anywhere = self._of([tile.valid[coarse] for tile in tiles])
+        self.on_buildings = self._of([tile.targets[coarse][..., [BUILDING, EDGE]].max(axis=2) > 127 for tile in tiles])
+
+    @staticmethod
+    def _of(masks: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(
+            [np.insert(np.argwhere(mask) * SPOT_STEP_PX, 0, i, axis=1) for i, mask in enumerate(masks)]
+        )
+
+
+class Crops(torch.utils.data.Dataset[Batch]):
+    """Indexed by step. `places` holds the tiles of each of the recipe's places."""
+
+    def __init__(self, recipe: Recipe, places: Sequence[Sequence[Tile]], rank: int) -> None:
+        self._recipe = recipe
+        self._rank = rank
+        self._places = [_Spots(tiles) for tiles in places]
+        weights = np.array([place.weight for place in recipe.train])
+        self._shares = weights / weights.sum()
+
+    def __getitem__(self, step: int) -> Batch:
+        random = np.random.default_rng([self._recipe.seed, self._rank, step])
+        size_px = self._recipe.crops_px[step % len(self._recipe.crops_px)]
+        crops = [self._example(size_px, random) for _ in range(max(2, round(self._recipe.batch_px / size_px**2)))]
+        half = (size_px // 2, size_px // 2)
+        return Batch(
+            torch.from_numpy(np.stack([crop.rgb for crop in crops])),
+            torch.from_numpy(
+                np.stack([cv2.resize(crop.targets, half, interpolation=cv2.INTER_AREA) for crop in crops])
+            ),
+            torch.from_numpy(np.stack([cv2.resize(crop.known, half, interpolation=cv2.INTER_AREA) for crop in crops])),
+        )
+
+    def _example(self, size_px: int, random: np.random.Generator) -> Tile:
+        crop = self._cut(size_px, random)
+        if self._recipe.augmentation == "plain":
+            crop.rgb = recoloured(crop.rgb, random, 0.7)
+        else:
+            if random.random() < 0.15:
+                _paste_roofs(self._cut(size_px, random), crop, random)
+            if random.random() < 0.15:
+                crop.rgb = repainted(crop.rgb, crop.targets[..., BUILDING] / np.float32(255), random)
+            crop.rgb = as_from_orbit(recoloured(crop.rgb, random, random.uniform(0.3, 1.1)), random)
+        if not crop.valid.all():
+            crop.rgb[~crop.valid] = NO_DATA_GREY
+        return crop
+
+    def _cut(self, size_px: int, random: np.random.Generator) -> Tile:
+        """A crop at any rotation, mirrored or not, and at a slightly wrong scale."""
+        place = self._places[random.choice(len(self._places), p=self._shares)]
+        spots = place.on_buildings if len(place.on_buildings) and random.random() < 0.7 else place.anywhere
+        index, row, col = spots[random.integers(len(spots))]
+        tile = place.tiles[index]
+        zoom = np.exp(random.uniform(-0.35, 0.3))
+        if self._recipe.augmentation == "strong" and random.random() < 0.06:
+            zoom *= random.uniform(1.4, 2.2)  # Labelled warehouses are rare: make some out of smaller roofs.
+        angle = random.uniform(0, 2 * np.pi)
+        stretch = np.exp(random.normal(0, 0.06))
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        linear = turn * (stretch * random.choice([-1, 1]), 1 / stretch) * PIXEL_SIZE_M / tile.pixel_size_m / zoom
+        sides = np.array(tile.valid.shape[::-1])
+        inset = np.minimum(0.35 * size_px * PIXEL_SIZE_M / tile.pixel_size_m / zoom, sides / 2)
+        centre = np.clip((col, row) + random.uniform(-0.3, 0.3, 2) * size_px, inset, sides - inset)
+        warp = np.column_stack([linear, centre - linear.sum(axis=1) * size_px / 2])
+        # Mostly mirror the tile to fill the crop. Sometimes let it end, as rasters do.
+        border = cv2.BORDER_REFLECT if random.random() < 0.75 else cv2.BORDER_CONSTANT
+        rgb, valid, targets, known = (
+            cv2.warpAffine(plane, warp, (size_px, size_px), None, interpolation | cv2.WARP_INVERSE_MAP, mode)
+            for plane, interpolation, mode in (
+                (tile.rgb, cv2.INTER_CUBIC if random.random() < 0.5 else cv2.INTER_LINEAR, cv2.BORDER_REFLECT),
+                (tile.valid.view(np.uint8), cv2.INTER_NEAREST, border),
+                (tile.targets, cv2.INTER_LINEAR, cv2.BORDER_REFLECT),
+                (tile.known, cv2.INTER_NEAREST, border),
+            )
+        )
+        targets[..., AREA] = (targets[..., AREA] + 2 * AREA_STEPS_PER_DOUBLING * np.log2(zoom)).clip(0, 255)
+        return Tile(rgb, valid.view(bool), targets, known, PIXEL_SIZE_M)
+
+
+def _paste_roofs(donor: Tile, crop: Tile, random: np.random.Generator) -> None:
+    """Set the donor's buildings, with a rim of their own ground and shadow, on the crop's free ground."""
+    reach_px = 2 * int(random.integers(2, 6)) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (reach_px, reach_px))
+    count, groups = cv2.connectedComponents(cv2.dilate((donor.targets[..., BUILDING] > 127).view(np.uint8), disc))
+    taken = (crop.targets[..., BUILDING] > 64) | (crop.known[..., BUILDING] == 0) | (donor.known[..., BUILDING] == 0)
+    fits = np.bincount(groups[taken], minlength=count) == 0
+    fits[0] = False
+    pasted = fits[groups]
+    blend = cv2.GaussianBlur(pasted.astype(np.float32), (3, 3), 0)
+    crop.rgb = cv2.blendLinear(donor.rgb, crop.rgb, blend, 1 - blend)
+    crop.targets[pasted], crop.known[pasted] = donor.targets[pasted], donor.known[pasted]
+    crop.known[pasted, ROAD] = 0
