@@ -106,6 +106,10 @@ class DetectAlgorithm(_Algorithm):
             return True, ""
         return False, tr("Rooftrace is not set up yet. Run 'Set up Rooftrace' (rooftrace:setup) once.")
 
+    def checkParameterValues(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[bool, str]:
+        """`processing.run` asks this, and not `canExecute`."""
+        return super().checkParameterValues(parameters, context) if environment.is_ready() else self.canExecute()
+
     def initAlgorithm(self, config: Parameters | None = None) -> None:
         self.addParameter(QgsProcessingParameterRasterLayer("INPUT", tr("Imagery")))
         self.addParameter(QgsProcessingParameterExtent("EXTENT", tr("Extent"), optional=True))

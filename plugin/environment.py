@@ -17,7 +17,7 @@ from qgis.PyQt.QtNetwork import QNetworkProxy
 from . import child
 from .branding import PLUGIN_FOLDER, profile_folder, tr
 
-DOWNLOAD_MB, DISK_MB = 270, 850
+DOWNLOAD_MB, DISK_MB = 280, 1000
 SUITABLE_PYTHONS = ((3, 11), (3, 12), (3, 13))
 STANDALONE_PYTHON = "3.12"
 OWN_PYTHON_VARIABLE = "ROOFTRACE_PYTHON"

@@ -34,7 +34,7 @@ class Collar:
 
 def is_plain(values: np.ndarray, value: float, noise: int = 0) -> np.ndarray:
     """Which pixels of (bands, ...) have this value in every band."""
-    return ((values >= value - noise) & (values <= value + noise)).all(axis=0)
+    return np.asarray(((values >= value - noise) & (values <= value + noise)).all(axis=0))
 
 
 def filling_values(dtype: np.dtype) -> tuple[float, ...]:

@@ -127,11 +127,12 @@ def _best_walls(rings: _Rings, running: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Each wall's first point, last point and kind, in order. Walls may end only where the traced line bends."""
     numbered = np.column_stack([rings.points.real, rings.points.imag, np.arange(len(rings.points))])
     lines = shapely.linestrings(numbered, indices=rings.ring_of)
-    tolerance = np.full(len(lines), CANDIDATE_TOLERANCE_PX)
-    while (
-        long := shapely.get_num_coordinates(lines := shapely.simplify(lines, tolerance, False)) > MAX_CANDIDATES
-    ).any():
-        tolerance[long] *= 1.5
+    tolerance = CANDIDATE_TOLERANCE_PX
+    long = np.ones(len(lines), bool)
+    while long.any():
+        lines[long] = shapely.simplify(lines[long], tolerance, preserve_topology=False)
+        long = shapely.get_num_coordinates(lines) > MAX_CANDIDATES
+        tolerance *= 1.5
     bends = shapely.get_coordinates(lines, include_z=True)[:, 2].astype(int)
     bends = np.union1d(bends, np.append(rings.first, rings.first + rings.sides))
     counts = np.bincount(rings.ring_of[bends])

@@ -1,0 +1,49 @@
+"""Rooftrace away from its checkout."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+import rooftrace
+from commands import ROOFTRACE, ROOT, succeed
+
+
+def test_pip_installs_it_from_git_with_its_model(tmp_path):
+    source = tmp_path / "source"
+    files = succeed("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.splitlines()
+    for name in (name for name in files if (ROOT / name).exists()):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name)
+    for step in ("init", "add .", "-c user.name=test -c user.email= commit -m copy"):
+        succeed("git", *step.split(), cwd=source)
+    succeed(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", f"git+{source.as_uri()}"
+    )
+    shutil.rmtree(source)
+
+    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    where = "import rooftrace.model, rooftrace_training as t; print(rooftrace.model.bundled_model(), t.__file__)"
+    assert succeed(sys.executable, "-c", where, **elsewhere).stdout.count(str(tmp_path / "site")) == 2
+    assert "synthetic" in succeed(tmp_path / "site/bin/rooftrace", "demo", **elsewhere).stdout
+    demo = tmp_path / "rooftrace-demo"
+    assert rooftrace.evaluate(demo / "buildings.gpkg", demo / "truth.gpkg")["f1"] > 0.85
+    assert (demo / "preview.png").exists()
+
+
+def test_detection_loads_no_torch_and_opens_no_connection(village, tmp_path):
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    (home := tmp_path / "home").mkdir()
+    # OpenVINO's telemetry keeps quiet by itself where CI is set.
+    variables = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    watch = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=socket,openat", "--output", tmp_path / "calls"]
+    succeed(
+        *watch, *ROOFTRACE, "detect", village / "village.tif", "-o", tmp_path / "a.gpkg", "--device=cpu", env=variables
+    )
+    calls = (tmp_path / "calls").read_text()
+    assert "village.tif" in calls
+    assert "AF_INET" not in calls
+    assert "libtorch" not in calls
+    assert list(home.iterdir()) == []

@@ -1,0 +1,106 @@
+"""Bad input gets one line that names the file, the cause and the cure, and nothing is written."""
+
+import os
+import shutil
+
+import cv2
+import geopandas
+import numpy as np
+import pytest
+import shapely
+from rasterio import Affine
+
+import rooftrace
+from commands import refusal
+from raster_files import pixels, plain, vrt, write
+from rooftrace.synthetic import TRANSFORM
+
+
+def hills():
+    return cv2.resize(
+        np.random.default_rng(0).uniform(100, 140, (1, 6, 6)).astype(np.float32)[0],
+        (400, 400),
+        interpolation=cv2.INTER_CUBIC,
+    )[None]
+
+
+def cut_short(path, good):
+    path.write_bytes(good.read_bytes()[: good.stat().st_size * 2 // 3])
+
+
+def garbled(path, good):
+    content = bytearray(good.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 200_000] = bytes(200_000)
+    path.write_bytes(content)
+
+
+def jpeg_cut_short(path, good):
+    cut_short(path, write(path, pixels(good), driver="JPEG"))
+
+
+BAD_IMAGES = {
+    "does not exist": lambda path, good: None,
+    "is empty": lambda path, good: path.touch(),
+    "holds no rasters": lambda path, good: path.mkdir(),
+    "cannot be read.*not recognized": lambda path, good: path.write_text("<html>Not found</html>"),
+    "cannot be read.*download it again": cut_short,
+    "cannot be read.*damaged": garbled,
+    "cannot be read.*JPEG": jpeg_cut_short,
+    "cannot be read.*gone.tif": lambda path, good: path.write_text(vrt(path.with_name("gone.tif"), 256, 1)),
+    "pixels of 3 m, too coarse.*1 m or finer": lambda path, good: write(path, plain(90), TRANSFORM @ Affine.scale(10)),
+    "elevation model.*orthophoto": lambda path, good: write(path, hills()),
+    "no georeferencing.*--pixel-size": lambda path, good: write(path, plain(90), None, None),
+    "nowhere in WGS 84.*--crs": lambda path, good: write(path, plain(90), crs="EPSG:4326"),
+    "11 bands.*--bands": lambda path, good: write(path, plain(900, count=11, dtype=np.uint16)),
+    "more than 1500 km": lambda path, good: path.write_text(vrt(good, 768, 7000)),
+}
+
+
+@pytest.mark.parametrize("says", BAD_IMAGES)
+def test_a_bad_image(village, tmp_path, says):
+    BAD_IMAGES[says](tmp_path / "my image.tif", village / "village.tif")
+    with pytest.raises(rooftrace.RooftraceError, match=f"my image.tif.*{says}") as caught:
+        rooftrace.detect(tmp_path / "my image.tif")
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"bands": [1, 2, 7]}, "from 1 to 3"),
+        ({"crs": "UTM 31"}, "no known CRS"),
+        ({"pixel_size": -1}, "in metres"),
+        ({"region": "Lagos"}, "no region named 'Lagos'.*general"),
+        ({"outlines": "round"}, "squared, traced"),
+        ({"area": geopandas.GeoDataFrame(geometry=[shapely.box(9, 9, 10, 10)], crs=4326)}, "does not overlap"),
+        ({"area": geopandas.GeoDataFrame(geometry=[shapely.Point(3, 2.7)], crs=4326)}, "holds no polygons"),
+    ],
+)
+def test_a_bad_option(village, options, says):
+    with pytest.raises(rooftrace.RooftraceError, match=says):
+        rooftrace.detect(village / "village.tif", **options)
+
+
+@pytest.mark.parametrize("damage", [lambda path, good: path.touch(), garbled])
+def test_a_failure_leaves_the_old_output_and_no_litter(village, tmp_path, damage):
+    damage(tmp_path / "bad.tif", village / "village.tif")
+    old = shutil.copy(village / "truth.gpkg", tmp_path / "out.gpkg")
+    assert "bad.tif" in refusal(
+        "detect", tmp_path / "bad.tif", "-o", old, "--overwrite", "--probability", tmp_path / "p.tif"
+    )
+    assert old.read_bytes() == (village / "truth.gpkg").read_bytes()
+    assert sorted(os.listdir(tmp_path)) == ["bad.tif", "out.gpkg"]
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["-o", "missing/out.gpkg"], "cannot be written"),
+        (["-o", "out.dxf"], ".gpkg"),
+        (["-o", "out.gpkg", "--preview", "missing/out.png"], "cannot be written"),
+        (["-o", "out.gpkg", "--probability", "bad.tif", "--overwrite"], "one of the input images"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_image_is_read(village, tmp_path, options, says):
+    garbled(tmp_path / "bad.tif", village / "village.tif")
+    assert says in refusal("detect", "bad.tif", *options, cwd=tmp_path)
