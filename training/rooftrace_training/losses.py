@@ -11,21 +11,30 @@ from .tiles import AREA, AREA_STEPS_PER_DOUBLING, BUILDING, EDGE, ROAD
 
 WALL_EMPHASIS = 1.5
 """Pixels at a wall decide whether neighbours come apart, so they count this much more."""
+HOUSE_M2, MAX_SMALL_EMPHASIS = 110, 6
 ROAD_WEIGHT, SIZE_WEIGHT = 0.3, 0.15
 
 
 def detector_loss(logits: Logits, targets: Tensor, known: Tensor) -> Tensor:
     """`targets` and `known` are as in a `Batch`."""
     wanted, weight = (planes.permute(3, 0, 1, 2).contiguous().float() / 255 for planes in (targets, known))
-    emphasis = 1 + WALL_EMPHASIS * wanted[EDGE]
+    log2_area = wanted[AREA] * 255 / AREA_STEPS_PER_DOUBLING
+    small = _small_emphasis(wanted[BUILDING], log2_area)
     loss = (
-        _mask_loss(logits.building[:, 0], wanted[BUILDING], weight[BUILDING], emphasis)
-        + _mask_loss(logits.edge[:, 0], wanted[EDGE], weight[EDGE], 2.0)
+        _mask_loss(logits.building[:, 0], wanted[BUILDING], weight[BUILDING] * small, 1 + WALL_EMPHASIS * wanted[EDGE])
+        + _mask_loss(logits.edge[:, 0], wanted[EDGE], weight[EDGE] * small, 2.0)
         + ROAD_WEIGHT * _mask_loss(logits.road[:, 0], wanted[ROAD], weight[ROAD], 1.0)
     )
     if logits.sizes.shape[1] > 1:
-        loss = loss + SIZE_WEIGHT * _size_loss(logits.sizes, wanted[AREA] * 255 / AREA_STEPS_PER_DOUBLING, weight[AREA])
+        loss = loss + SIZE_WEIGHT * _size_loss(logits.sizes, log2_area, weight[AREA])
     return loss
+
+
+def _small_emphasis(roof: Tensor, log2_area: Tensor) -> Tensor:
+    """A shed is as much a building as a hall, so its few pixels and their rim count more."""
+    labelled_roof = (roof > 0.5) & (log2_area > 1)
+    emphasis = (labelled_roof * (HOUSE_M2 / 2**log2_area) ** 0.75).clamp(1, MAX_SMALL_EMPHASIS)
+    return functional.max_pool2d(emphasis, 3, 1, 1)
 
 
 def _mask_loss(logits: Tensor, wanted: Tensor, weight: Tensor, emphasis: Tensor | float) -> Tensor:

@@ -74,7 +74,7 @@ def read_recipe(path: Path) -> Recipe:
 
 
 def _tables(path: Path, extended: tuple[Path, ...] = ()) -> dict[str, object]:
-    """The file's keys, over those of the recipe that it `extends`."""
+    """The file's keys, over those of the recipe that it `extends`. Their places add up."""
     if path.resolve() in extended:
         raise RooftraceError(f"The recipe {path} extends itself. Remove one 'extends'.")
     try:
@@ -84,5 +84,8 @@ def _tables(path: Path, extended: tuple[Path, ...] = ()) -> dict[str, object]:
             f"The recipe {path} cannot be read ({first_line(error)}). It must be TOML, in UTF-8."
         ) from None
     if "extends" in tables:
-        return _tables(path.parent / str(tables.pop("extends")), (*extended, path.resolve())) | tables
+        base = _tables(path.parent / str(tables.pop("extends")), (*extended, path.resolve()))
+        if isinstance(places := base.get("train"), list) and isinstance(tables.get("train"), list):
+            tables["train"] = places + tables["train"]
+        return base | tables
     return tables

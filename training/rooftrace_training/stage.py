@@ -70,10 +70,11 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
                 draft,
                 {"network": recipe.network},
             )
-        calibration = calibrate(TorchRuntime(network.eval(), team.device), recipe.train)
+        exported = recipe.network in ("size-specific", "single")
+        calibration = calibrate(TorchRuntime(network.eval(), team.device), recipe.train) if exported else UNCALIBRATED
         summary = {"cpu_minutes": round(team.size * fitting.cpu_seconds / 60, 1), "validation": validate(calibration)}
         (recipe.run / SCORES).write_text(json.dumps(summary, indent=1), "utf-8")
-        if recipe.network in ("size-specific", "single"):
+        if exported:
             save_model(to_model(network, calibration, recipe), recipe.run / MODEL)
             say(f"Wrote {recipe.run / MODEL}")
 
@@ -98,7 +99,7 @@ def _starting_network(recipe: Recipe) -> torch.nn.Module:
 
 
 def _taught_tiles(recipe: Recipe, team: Team, reporter: Reporter) -> list[list[Tile]]:
-    roles = ((recipe.road_teacher, [ROAD]), (recipe.building_teacher, [BUILDING, EDGE]))
+    roles = ((recipe.building_teacher, [BUILDING, EDGE]), (recipe.road_teacher, [ROAD]))
     teachers = [Teacher(run, channels, team.device) for run, channels in roles if run]
     places = []
     with reporter.progress("Reading imagery", shown=team.rank == 0) as progress:

@@ -17,7 +17,7 @@ from rooftrace.raster import NO_DATA_GREY
 from rooftrace.torch_runtime import TorchRuntime
 
 from .architectures import WEIGHTS, load_run
-from .tiles import PIXEL_SIZE_M, Tile
+from .tiles import BUILDING, PIXEL_SIZE_M, ROAD, Tile
 
 VIEW_PX, MARGIN_PX = 256, 32
 """A transformer does best on views of about the size that it was trained on."""
@@ -42,6 +42,8 @@ class Teacher:
             with replacing(stored) as draft:
                 np.save(draft, self._answer(tile))
         answer = cv2.resize(np.load(stored), tile.valid.shape[::-1], interpolation=cv2.INTER_LINEAR)
+        # A road teacher has met few warehouses, and takes their dark roofs for asphalt.
+        answer[..., ROAD] = np.minimum(answer[..., ROAD], 255 - tile.targets[..., BUILDING])
         for channel, pixels in unknown.items():
             np.copyto(tile.targets[..., channel], answer[..., channel], where=pixels)
             np.copyto(tile.known[..., channel], 255, where=pixels)

@@ -1,0 +1,43 @@
+"""The model card's scores: python -m benchmarks.accuracy [MODEL_FILE]"""
+
+import sys
+from statistics import fmean
+
+import geopandas
+import numpy as np
+import shapely
+
+import rooftrace
+from rooftrace.evaluation import match
+from rooftrace.imagery import open_imagery
+from rooftrace.options import ReadOptions
+
+from .places import EMPTY, KNOWN, LABELS, UNSEEN, print_row
+
+COLUMNS = ("f1", "precision", "recall", "iou", "f1_small", "f1_medium", "f1_large")
+SURE = 0.9
+
+
+def main(model: str | None = None) -> None:
+    print_row("place", *COLUMNS, f"right, of those marked {SURE}", f"marked {SURE}, of those right")
+    for places in (KNOWN, UNSEEN):
+        rows = []
+        for name, folder in places.items():
+            found, truth = rooftrace.detect(folder, model=model), geopandas.read_file(folder / LABELS)
+            scores = rooftrace.evaluate(found, truth)
+            right = match(found.geometry.to_numpy(), truth.to_crs(found.crs).make_valid().to_numpy())[0]
+            sure = np.flatnonzero(found.confidence >= SURE)
+            both = len(np.intersect1d(right, sure))
+            rows.append([scores[column] for column in COLUMNS])
+            print_row(name, *rows[-1], f"{both} of {len(sure)}", both / len(right))
+        print_row(
+            "mean", *(fmean(score for score in column if score is not None) for column in zip(*rows, strict=True))
+        )
+
+    km2 = sum(shapely.area(mosaic.footprints).sum() for mosaic in open_imagery([EMPTY], 1000, ReadOptions()))
+    false = len(rooftrace.detect(EMPTY, model=model))
+    print(f"\n{false} false buildings on {km2:.2f} km2: {false / km2:.1f} per km2")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
