@@ -8,7 +8,7 @@ import numpy as np
 
 from .blocks import BUILDING, EDGE, HALF
 
-CORE_MARGIN = 110
+CORE_MARGIN = 80
 """A building's core is where "building" exceeds "edge" by this much, of 255."""
 MIN_CORE_PX = 6
 MIN_BUILDING_PX = 40
