@@ -41,7 +41,9 @@ def test_layers_as_they_come(tmp_path):
     layer(*messy).to_crs(4326).to_file(path := tmp_path / "messy.geojson")
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     layer(house(0), house(20)).to_file(tmp_path / "found.shp")
-    scores = json.loads(commands.rooftrace("evaluate", tmp_path / "found.shp", path, "--json").stdout)
+    done = commands.rooftrace("evaluate", tmp_path / "found.shp", path, "--json")
+    scores = json.loads(done.stdout)
+    assert "1 of the 5 features" in done.stderr
     assert (scores["matched"], scores["truth"]) == (2, 3)
 
 

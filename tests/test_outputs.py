@@ -10,7 +10,7 @@ import rasterio
 
 import commands
 import rooftrace
-from raster_files import plain, write
+from raster_files import pixels, plain, write
 from rooftrace.pictures import COLOURS
 from rooftrace.synthetic import CRS
 
@@ -80,6 +80,8 @@ def test_the_probability_and_the_preview_lie_on_the_buildings(village, found, tm
         assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         percent = file.read(1)
         inside = rasterio.features.geometry_mask(found.geometry, file.shape, file.transform, invert=True)
+    with pytest.raises(rooftrace.RooftraceError, match="probability map"):
+        rooftrace.detect(tmp_path / "p.tif")
     assert percent[inside].mean() > 80
     assert percent[~inside].mean() < 5
     preview = cv2.cvtColor(cv2.imread(str(tmp_path / "p.png")), cv2.COLOR_BGR2RGB)
@@ -96,3 +98,12 @@ def test_programs_get_lines_of_json(village, found, tmp_path):
     *progress, result = map(json.loads, done.stdout.splitlines())
     assert [event["done"] for event in progress] == list(range(1, progress[0]["total"] + 1))
     assert result == {"buildings": len(found)}
+
+
+def test_geojson_is_cut_at_the_antimeridian(village, tmp_path):
+    transform = rasterio.Affine(2.7e-6, 0, 180 - 384 * 2.7e-6, 0, -2.7e-6, 1)
+    image = write(tmp_path / "a.tif", pixels(village / "village.tif"), transform, "EPSG:4326")
+    commands.rooftrace("detect", image, "-o", tmp_path / "a.geojson")
+    parts = read(tmp_path / "a.geojson").explode().bounds
+    assert (parts.minx.min(), parts.maxx.max()) == (-180, 180)
+    assert (parts.maxx - parts.minx).max() < 0.001

@@ -325,3 +325,10 @@ def test_a_cog_is_read_by_url(village, tmp_path):
     assert rooftrace.evaluate(tmp_path / "a.gpkg", rooftrace.detect(village / "village.tif"))["f1"] == 1
     assert "gone.tif" in line
     assert "secret" not in line
+
+
+def test_a_world_file_without_a_crs_is_taken_as_metres(village, tmp_path, caplog):
+    path = write(tmp_path / "a.png", pixels(village / "village.tif"), crs=None, driver="PNG", worldfile="YES")
+    found = rooftrace.detect(path)
+    assert "taken as metres" in caplog.text
+    assert rooftrace.evaluate(found.set_crs(CRS), rooftrace.detect(path, crs=CRS))["f1"] == 1

@@ -1,6 +1,7 @@
 """Bad input gets one line that names the file, the cause and the cure, and nothing is written."""
 
 import os
+import resource
 import shutil
 
 import cv2
@@ -13,6 +14,9 @@ from rasterio import Affine
 import rooftrace
 from commands import refusal
 from raster_files import pixels, plain, vrt, write
+from rooftrace.detection import Detection
+from rooftrace.job import Destinations, write_detection
+from rooftrace.options import Options
 from rooftrace.synthetic import TRANSFORM
 
 
@@ -104,3 +108,28 @@ def test_a_failure_leaves_the_old_output_and_no_litter(village, tmp_path, damage
 def test_a_bad_output_is_refused_before_the_image_is_read(village, tmp_path, options, says):
     garbled(tmp_path / "bad.tif", village / "village.tif")
     assert says in refusal("detect", "bad.tif", *options, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.8, 0.99])
+@pytest.mark.parametrize("name", ["a.gpkg", "a.geojson", "a.fgb", "a.dbf", "a.parquet", "a.tif"])
+def test_a_full_disk_leaves_the_old_output(village, tmp_path, name, share):
+    """The disk has room for this share of the named file."""
+    limited = tmp_path / name
+    vectors = limited.with_suffix({".dbf": ".shp", ".tif": ".fgb"}.get(limited.suffix, limited.suffix))
+    to = Destinations(vectors, limited if name == "a.tif" else None, overwrite=True)
+
+    def detect():
+        write_detection(Detection([village / "village.tif"], Options()), to, lambda done, total: None)
+
+    detect()
+    room = int(share * limited.stat().st_size)
+    vectors.write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(rooftrace.RooftraceError, match=r"a\.\w+ could not be written"):
+            detect()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -12,6 +12,7 @@ from .errors import RooftraceError
 
 log = logging.getLogger(__name__)
 
+PROBABILITY_BAND = "building probability (%)"
 # Where red, green and blue are in the untagged products that are fine enough for buildings, by number of bands.
 SENSOR_ORDERS = {
     4: ((3, 2, 1), "blue, green, red, infrared (WorldView, GeoEye, SkySat)"),
@@ -43,6 +44,10 @@ def choose_bands(
             )
         return Bands(tuple(wanted), None if alpha in wanted else alpha)
 
+    if PROBABILITY_BAND in dataset.descriptions:
+        raise RooftraceError(
+            f"{name} is a probability map that Rooftrace wrote, not imagery. Keep it in another folder."
+        )
     # Descriptions come first: GDAL tags the first three bands of any 8-bit file as RGB unless it is told not to.
     for tags in (
         [(text or "").strip().lower() for text in dataset.descriptions],

@@ -80,10 +80,11 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score footprints against reference ones."""
-    reporter.as_json = as_json
     from . import api
 
     scores = api.evaluate(detected, truth, area=area)
+    # Only now, so that standard output holds one object and no warnings.
+    reporter.as_json = as_json
     reporter.result(
         "\n".join(f"{name:12} {'-' if value is None else value}" for name, value in scores.items()), **scores
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .detection import Detection, Progress
-from .errors import RooftraceError
+from .errors import RooftraceError, first_line
 from .output import VectorOutput
 from .pictures import Preview, check_picture, probability_file
 
@@ -31,6 +31,16 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
     if to.preview:
         check_picture(to.preview, (".png", ".jpg", ".jpeg"), detection.surveys, to.overwrite)
 
+    try:
+        _write(detection, to, vectors, progress)
+    except OSError as error:
+        raise RooftraceError(
+            f"The results for {to.vectors} could not be written ({first_line(error)}). Check the free disk space."
+        ) from None
+    return vectors
+
+
+def _write(detection: Detection, to: Destinations, vectors: VectorOutput, progress: Progress) -> None:
     preview = Preview(detection.surveys[0]) if to.preview else None
     with vectors, ExitStack() as files:
         on_patch = (
@@ -40,7 +50,7 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
             vectors.add(features)
             if preview:
                 preview.add(features)
+        files.close()
+        if preview and to.preview:
+            preview.save(to.preview)
         vectors.finish()
-    if preview and to.preview:
-        preview.save(to.preview)
-    return vectors

@@ -105,10 +105,15 @@ class VectorOutput:
                     batches, draft, layer, self._driver, "geometry", GEOMETRY_TYPES[layer], self._frame.crs,
                     **GDAL_OPTIONS.get(self._driver, {}),
                 )  # fmt: skip
+            # GDAL writes much on closing a file, and does not report a failure then.
+            with pyogrio.open_arrow(draft, layer=layer if self._driver == "GPKG" else 0, use_pyarrow=True) as (_, back):
+                count = sum(len(batch.drop_null()) for batch in back if batch.num_columns == len(batches.schema))
+            if self._driver == "GPKG" and not pyogrio.read_info(draft, layer)["capabilities"]["fast_spatial_filter"]:
+                raise OSError("its spatial index was not stored")
         except (DataSourceError, DataLayerError) as error:
-            raise RooftraceError(
-                f"{self.paths[layer]} could not be written ({first_line(error)}). Is the disk full?"
-            ) from None
+            raise OSError(first_line(error)) from None
+        if count != self.counts[layer]:
+            raise OSError(f"only {count} of {self.counts[layer]} {layer} were stored")
 
 
 def _schema(layer: str) -> pa.Schema:

@@ -10,10 +10,12 @@ import rasterio
 import rasterio.shutil
 import shapely
 from rasterio import Affine
+from rasterio._err import CPLE_BaseError
 
+from .bands import PROBABILITY_BAND
 from .blocks import BUILDING, Patch
 from .detection import Features, Survey
-from .errors import RooftraceError
+from .errors import RooftraceError, first_line
 from .files import check_writable, replacing
 from .grid import Grid, Window
 from .imagery import Mosaic
@@ -48,6 +50,7 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
     side = grid.pixel_size_m if grid.crs else grid.pixel_size_m / survey.mosaic.rasters[0].georeference.frame.unit_m
     transform = Affine(side, 0, extent.left * side, 0, -side, -extent.top * side)
     height, width = extent.shape
+    totals = []
     with replacing(path) as draft, rasterio.Env(**GDAL_OPTIONS):
         # A COG can only be made as a copy of a finished raster.
         plain = draft.with_suffix(".blocks")
@@ -55,7 +58,7 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
             plain, "w", "GTiff", width, height, 1, grid.crs, transform, "uint8",
             tiled=True, sparse_ok=True, compress="zstd", zstd_level=1, bigtiff="if_safer",
         ) as dataset:  # fmt: skip
-            dataset.set_band_description(1, "building probability (%)")
+            dataset.set_band_description(1, PROBABILITY_BAND)
 
             def write(patch: Patch) -> None:
                 if part := patch.window & extent:
@@ -63,10 +66,20 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
                         patch.probabilities[part.within(patch.window)][..., BUILDING], alpha=100 / 255
                     )
                     dataset.write(percent, 1, window=rasterio.windows.Window.from_slices(*part.within(extent)))
+                    totals.append(percent.sum())
 
             yield write
-        rasterio.shutil.copy(plain, draft, "COG", compress="deflate", overview_resampling="average", bigtiff="if_safer")
+        try:
+            rasterio.shutil.copy(
+                plain, draft, "COG", compress="deflate", overview_resampling="average", bigtiff="if_safer"
+            )
+        except CPLE_BaseError as error:
+            raise OSError(first_line(error)) from None
         plain.unlink()
+        # GDAL writes much on closing a file, and does not report a failure then.
+        with rasterio.open(draft) as back:
+            if sum(back.read(window=window).sum() for _, window in back.block_windows()) != sum(totals):
+                raise OSError(f"only a part of {path} was stored")
 
 
 class Preview:

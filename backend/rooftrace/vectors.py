@@ -1,5 +1,6 @@
 """Vector layers that users bring: labels, areas and reference footprints."""
 
+import logging
 import os
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from pyproj import CRS
 
 from .errors import RooftraceError, first_line
 from .grid import Frame, Grid
+
+log = logging.getLogger(__name__)
 
 POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
@@ -23,8 +26,13 @@ class Layer:
 
     @classmethod
     def cleaned(cls, name: str, shapes: np.ndarray, crs: str | None) -> "Layer":
+        given = len(shapes)
         shapes = _repaired(shapely.force_2d(shapes[~shapely.is_missing(shapes)]))
         shapes = shapes[~shapely.is_empty(shapes)]
+        if given and not len(shapes):
+            raise RooftraceError(f"No feature of {name} has a readable geometry. Save the layer again.")
+        if len(shapes) < given:
+            log.warning("%d of the %d features of %s have no readable geometry.", given - len(shapes), given, name)
         if (
             crs
             and len(shapes)
