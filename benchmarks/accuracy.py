@@ -1,4 +1,4 @@
-"""The model card's scores: python -m benchmarks.accuracy [MODEL_FILE]"""
+"""The model card's scores: python -m benchmarks.accuracy [fast|best [MODEL_FILE]]"""
 
 import sys
 from statistics import fmean
@@ -10,7 +10,7 @@ import shapely
 import rooftrace
 from rooftrace.evaluation import match
 from rooftrace.imagery import open_imagery
-from rooftrace.options import ReadOptions
+from rooftrace.options import Quality, ReadOptions
 
 from .places import EMPTY, KNOWN, LABELS, UNSEEN, print_row
 
@@ -18,12 +18,12 @@ COLUMNS = ("f1", "precision", "recall", "iou", "f1_small", "f1_medium", "f1_larg
 SURE = 0.9
 
 
-def main(model: str | None = None) -> None:
+def main(quality: Quality = "fast", model: str | None = None) -> None:
     print_row("place", *COLUMNS, f"right, of those marked {SURE}", f"marked {SURE}, of those right")
     for places in (KNOWN, UNSEEN):
         rows = []
         for name, folder in places.items():
-            found, truth = rooftrace.detect(folder, model=model), geopandas.read_file(folder / LABELS)
+            found, truth = rooftrace.detect(folder, model=model, quality=quality), geopandas.read_file(folder / LABELS)
             scores = rooftrace.evaluate(found, truth)
             right = match(found.geometry.to_numpy(), truth.to_crs(found.crs).make_valid().to_numpy())[0]
             sure = np.flatnonzero(found.confidence >= SURE)
@@ -35,9 +35,9 @@ def main(model: str | None = None) -> None:
         )
 
     km2 = sum(shapely.area(mosaic.footprints).sum() for mosaic in open_imagery([EMPTY], 1000, ReadOptions()))
-    false = len(rooftrace.detect(EMPTY, model=model))
+    false = len(rooftrace.detect(EMPTY, model=model, quality=quality))
     print(f"\n{false} false buildings on {km2:.2f} km2: {false / km2:.1f} per km2")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:])  # type: ignore[arg-type]

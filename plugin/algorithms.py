@@ -40,6 +40,7 @@ from .engine import run_engine
 
 Parameters = dict[str, Any]
 OUTLINES = ("squared", "traced")
+QUALITIES = ("fast", "best")
 
 
 class _Algorithm(QgsProcessingAlgorithm):
@@ -117,6 +118,9 @@ class DetectAlgorithm(_Algorithm):
             QgsProcessingParameterEnum("OUTLINES", tr("Outlines"), [tr("Squared"), tr("Traced")], defaultValue=0)
         )
         self.addParameter(
+            QgsProcessingParameterEnum("QUALITY", tr("Quality"), [tr("Fast"), tr("Best")], defaultValue=0)
+        )
+        self.addParameter(
             QgsProcessingParameterNumber(
                 "PIXEL_SIZE", tr("Pixel size in metres, for an image without a CRS"),
                 QgsProcessingParameterNumber.Type.Double, optional=True, minValue=0.001,
@@ -156,7 +160,8 @@ class DetectAlgorithm(_Algorithm):
         # A GeoPackage keeps its other layers, so ours must be named.
         shared = output.lower().endswith(".gpkg") and os.path.exists(output)
         outlines = OUTLINES[self.parameterAsEnum(parameters, "OUTLINES", context)]
-        options = ["--json", "--overwrite", f"--output={output}", f"--outlines={outlines}"]
+        quality = QUALITIES[self.parameterAsEnum(parameters, "QUALITY", context)]
+        options = ["--json", "--overwrite", f"--output={output}", f"--outlines={outlines}", f"--quality={quality}"]
         if pixel_size := self.parameterAsDouble(parameters, "PIXEL_SIZE", context):
             options.append(f"--pixel-size={pixel_size}")
         with tempfile.TemporaryDirectory() as scratch:

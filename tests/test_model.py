@@ -1,7 +1,9 @@
 import json
 
+import geopandas
 import numpy as np
 import pytest
+import shapely
 from safetensors.numpy import save_file
 
 import rooftrace
@@ -9,6 +11,7 @@ from commands import ROOT
 from raster_files import pixels
 from rooftrace.model import bundled_model, load_model, save_model
 from rooftrace.runtime import start_runtime
+from rooftrace.synthetic import draw_village
 from rooftrace.torch_runtime import TorchRuntime, restored, usable_device
 
 
@@ -52,3 +55,13 @@ def test_a_missing_gpu_is_explained(village):
         pytest.skip("there is a GPU")
     with pytest.raises(rooftrace.RooftraceError, match="finds no 'cuda' device"):
         rooftrace.detect(village / "village.tif", device="cuda")
+
+
+def test_the_bundled_model_finds_a_200_m_hall_whole_and_leaves_courtyards_open(tmp_path):
+    draw_village(seed=7, size_px=1536, hall_m=200).save(tmp_path / "a.tif", tmp_path / "truth.gpkg")
+    found, truth = rooftrace.detect(tmp_path / "a.tif"), geopandas.read_file(tmp_path / "truth.gpkg")
+    assert rooftrace.evaluate(found, truth[truth.area > 10_000])["matched_iou"] > 0.9
+    yards = [shapely.Polygon(ring).centroid for rings in truth.interiors for ring in rings]
+    assert len(yards) >= 3
+    assert not found.intersects(shapely.multipoints(yards)).any()
+    assert rooftrace.evaluate(found, truth)["f1"] > 0.9

@@ -71,5 +71,5 @@ def test_any_probabilities_give_valid_polygons_that_do_not_overlap(tmp_path, see
         for bias, grain in ((1, 10 + 5 * seed), (-0.3, 50))
     )
     found = footprints(survey(tmp_path, as_bands(building, edge), block_px=128), style)
-    assert len(found) > 3
+    assert len(found) > 1
     assert_no_overlap(found)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .detection import LAYER_FIELDS, Detection, Progress
 from .evaluation import Scores, compare
-from .options import Device, Options, Outlines, ReadOptions, Source
+from .options import Device, Options, Outlines, Quality, ReadOptions, Source
 from .vectors import Layer, read_layer
 
 
@@ -20,6 +20,7 @@ def detect(
     model: Source | None = None,
     device: Device = "auto",
     outlines: Outlines = "squared",
+    quality: Quality = "fast",
     bands: Sequence[int] | None = None,
     crs: str | None = None,
     pixel_size: float | None = None,
@@ -31,7 +32,7 @@ def detect(
     The result is in the first raster's CRS, with the columns `confidence`, `area_m2`, `size_class` and `region`.
     Bad input raises `RooftraceError`.
     """
-    options = Options(model, region, device, outlines, reading=ReadOptions(bands, crs, pixel_size))
+    options = Options(model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size))
     images = [image] if isinstance(image, str | os.PathLike) else image
     detection = Detection(images, options, None if area is None else _layer(area, "area"))
     found = list(detection.features(progress))

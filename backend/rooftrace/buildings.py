@@ -13,7 +13,7 @@ CORE_MARGIN = 80
 MIN_CORE_PX = 6
 MIN_BUILDING_PX = 40
 FLOOD_LEVELS = (150, 180, 210, 235)
-MIN_CONFIDENCE = 0.2
+MIN_CONFIDENCE = 0.25
 SURE_ROOF = 0.85
 """A roof of this mean probability is kept whatever its confidence: only its outline can be in doubt."""
 UNCALIBRATED = (-2.0, 1.0, 0.0, 0.0, 0.0, 0.0)

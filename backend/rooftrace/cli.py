@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from .errors import RooftraceError
-from .options import Device, Options, Outlines, ReadOptions
+from .options import Device, Options, Outlines, Quality, ReadOptions
 from .reporting import Reporter
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -46,6 +46,7 @@ def detect(
     model: Annotated[Path | None, Option(help="A model file, in place of the bundled one.")] = None,
     device: DeviceOption = "auto",
     outlines: Annotated[Outlines, Option(help="Straight walls, or the line as the network sees it.")] = "squared",
+    quality: Annotated[Quality, Option(help="best is a little more accurate, and several times slower.")] = "fast",
     roads: Annotated[bool, Option("--roads", help="Also write road centrelines.")] = False,
     bands: Annotated[str | None, Option(help="Red, green and blue, as in 3,2,1; or one grey band.")] = None,
     crs: Annotated[str | None, Option(help="The images' CRS, if they name none or a wrong one.")] = None,
@@ -65,7 +66,7 @@ def detect(
         raise RooftraceError(f"--bands is {bands!r}. Give band numbers for red, green and blue, as in 3,2,1.")
     reading = ReadOptions(None if bands is None else [int(band) for band in re.findall(r"\d+", bands)], crs, pixel_size)
     with reporter.progress("Detecting") as progress:
-        options = Options(model, region, device, outlines, roads, reading)
+        options = Options(model, region, device, outlines, quality, roads, reading)
         detection = Detection(images, options, read_layer(area, "area") if area else None)
         written = write_detection(detection, Destinations(output, probability, preview, overwrite), progress)
     lines = [f"Wrote {count:,} {layer} to {written.paths[layer]}" for layer, count in written.counts.items()]

@@ -25,6 +25,7 @@ from .runtime import Runtime, start_runtime
 from .seams import Sheet, Stitcher
 from .sizes import size_class
 from .vectors import Layer, polygons
+from .views import from_all_views
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -151,6 +152,8 @@ class Detection:
         self, progress: Progress | None = None, on_patch: Callable[[Patch], None] | None = None
     ) -> Iterator[Features]:
         runtime = start_runtime(self._model, self._region, self._options.device)
+        if self._options.quality == "best":
+            runtime = partial(from_all_views, runtime)
         done, total = 0, sum(len(survey.blocks) for survey in self.surveys)
 
         def on_block(roads: RoadMap, block: Window, patch: Patch | None) -> None:

@@ -10,6 +10,7 @@ from .errors import RooftraceError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Outlines = Literal["squared", "traced"]
+Quality = Literal["fast", "best"]
 Source = str | os.PathLike[str]
 
 
@@ -34,10 +35,12 @@ class Options:
     region: str = "auto"
     device: Device = "auto"
     outlines: Outlines = "squared"
+    quality: Quality = "fast"
     roads: bool = False
     reading: ReadOptions = ReadOptions()
 
     def __post_init__(self) -> None:
-        for name, choices in (("device", get_args(Device)), ("outlines", get_args(Outlines))):
+        for name, kind in (("device", Device), ("outlines", Outlines), ("quality", Quality)):
+            choices = get_args(kind)
             if getattr(self, name) not in choices:
                 raise RooftraceError(f"{name} is {getattr(self, name)!r}. Choose one of: {', '.join(choices)}.")

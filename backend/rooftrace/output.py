@@ -15,7 +15,7 @@ from pyproj import CRS
 from .detection import LAYER_FIELDS, Features
 from .errors import RooftraceError, first_line
 from .files import check_writable, replacing
-from .grid import Frame
+from .grid import WGS84, Frame
 
 DRIVERS = {
     ".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile",
@@ -25,7 +25,7 @@ GEOMETRY_TYPES = {"buildings": "Polygon", "roads": "LineString"}
 GDAL_OPTIONS: dict[str, dict[str, dict[str, str]]] = {
     # The GDAL in QGIS 3.22 warns about later versions of GeoPackage.
     "GPKG": {"dataset_options": {"VERSION": "1.2"}},
-    # RFC 7946 reprojects to WGS 84 and cuts at the antimeridian. Rounding would move shared walls apart.
+    # RFC 7946 cuts at the antimeridian. Rounding would move shared walls apart.
     "GeoJSON": {"layer_options": {"RFC7946": "YES", "COORDINATE_PRECISION": "14"}},
 }
 SHAPEFILE_SIDECARS = (".prj", ".qpj", ".qix", ".sbn", ".sbx")
@@ -40,7 +40,7 @@ class VectorOutput:
         if path.suffix.lower() not in DRIVERS:
             raise RooftraceError(f"{path} does not end in a format's extension. Use one of: {', '.join(DRIVERS)}.")
         self._driver = DRIVERS[path.suffix.lower()]
-        self._frame = frame
+        self._frame = Frame(WGS84) if self._driver == "GeoJSON" else frame
         if self._driver == "GeoJSON" and frame.crs is None:
             raise RooftraceError(
                 f"{path} must be in WGS 84, and the image has no CRS. Give --crs, or write a .gpkg file."
@@ -69,7 +69,10 @@ class VectorOutput:
         self._open.close()
 
     def add(self, features: Features) -> None:
-        columns = features.fields | {"geometry": shapely.to_wkb(features.in_frame(self._frame))}
+        frame = self._frame
+        if self._driver == "GeoJSON":  # Were GDAL to reproject, nothing would check that the result is valid.
+            frame = Frame(WGS84, near_x=features.mosaic.rasters[0].longitude or 0)
+        columns = features.fields | {"geometry": shapely.to_wkb(features.in_frame(frame))}
         self._writers[features.layer].write(pa.record_batch(columns, _schema(features.layer)))
         self.counts[features.layer] += len(features.shapes)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-WALL_PRICE = 11.0
-OBLIQUE_PRICE = 22.0
+WALL_PRICE = 20.0
+OBLIQUE_PRICE = 50.0
 """Both in square pixels, summed over the points of a ring, which are about a pixel apart."""
 CANDIDATE_TOLERANCE_PX = 0.4
 MAX_CANDIDATES = 600
