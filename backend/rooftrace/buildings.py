@@ -75,7 +75,8 @@ def evidence(labels: np.ndarray, count: int, probabilities: np.ndarray) -> np.nd
 
 def confidence(evidence: np.ndarray, calibration: Sequence[float]) -> np.ndarray:
     """The chance that a mapper would draw the same building: one that overlaps it with an IoU above one half."""
-    return 1 / (1 + np.exp(-evidence @ calibration))
+    # Not a matrix product: that would wake BLAS's threads, which then spin and slow the network.
+    return 1 / (1 + np.exp(-(evidence * calibration).sum(axis=1)))
 
 
 def worth_keeping(evidence: np.ndarray, calibration: Sequence[float]) -> np.ndarray:

@@ -44,10 +44,10 @@ def square(polygons: np.ndarray) -> np.ndarray:
     outlines, polygon_of = shapely.get_rings(polygons, return_index=True)
     coordinates, ring_of = shapely.get_coordinates(outlines, return_index=True)
     counts = np.bincount(ring_of)
-    rings = _Rings(coordinates @ np.array([1, 1j]), ring_of, np.cumsum(counts) - counts, counts - 1)
+    rings = _Rings(coordinates.view(complex)[:, 0], ring_of, np.cumsum(counts) - counts, counts - 1)
 
     # Work about each ring's centre, with its main direction along x, starting from a corner.
-    centre = shapely.get_coordinates(shapely.centroid(shapely.polygons(outlines))) @ np.array([1, 1j])
+    centre = shapely.get_coordinates(shapely.centroid(shapely.polygons(outlines))).view(complex)[:, 0]
     direction = _main_direction(rings)
     rings = replace(rings, points=(rings.points - centre[ring_of]) / direction[ring_of])
     outermost = np.lexsort((-np.abs(rings.points.real) - np.abs(rings.points.imag), ring_of))[rings.first]
