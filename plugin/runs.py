@@ -17,6 +17,7 @@ from qgis.core import (
 )
 from qgis.gui import QgsMessageBar
 from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtWidgets import QProgressBar, QPushButton
 
 from .branding import tr
@@ -74,7 +75,10 @@ class Run:
 
         self._task.progressChanged.connect(self._show_progress)
         self._task.executed.connect(self._end)
-        QgsApplication.taskManager().addTask(self._task)
+        if self._task.isCanceled():  # The algorithm refused its input, and such a task never reports its end.
+            QTimer.singleShot(0, lambda: self._task.executed.emit(False, {}))
+        else:
+            QgsApplication.taskManager().addTask(self._task)
 
     def abandon(self) -> None:
         """Stop, and wait until the child process is gone."""

@@ -94,6 +94,7 @@ def test_processing_gives_what_the_button_gives(seen):
 
 def test_problems_are_explained_in_the_message_bar(seen):
     assert "Open an image" in seen["no_image"]["messages"][0]
+    assert seen["elsewhere"]["messages"][0].startswith("The extent does not overlap")
     [message] = seen["refused"]["messages"]
     assert "too coarse" in message
     assert "Traceback" not in message

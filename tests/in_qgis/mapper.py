@@ -121,6 +121,9 @@ def session():
     seen["visible_extent"] = iface.mapCanvas().extent().asWktPolygon()
     seen["visible"] = click("rooftraceDetectVisible")
 
+    iface.mapCanvas().setExtent(QgsRectangle(0, 0, 100, 100))
+    seen["elsewhere"] = click("rooftraceDetectVisible")
+
     before = results()
     seen["count"] = processing.runAndLoadResults("rooftrace:detect", {"INPUT": image, "OUTPUT": "TEMPORARY_OUTPUT"})[
         "COUNT"
