@@ -8,6 +8,7 @@ import cv2
 import geopandas
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from rasterio import Affine
 
@@ -33,9 +34,13 @@ def cut_short(path, good):
 
 
 def garbled(path, good):
-    content = bytearray(good.read_bytes())
-    content[len(content) // 2 : len(content) // 2 + 200_000] = bytes(200_000)
-    path.write_bytes(content)
+    """One block is damaged, where opening the file does not look."""
+    write(path, pixels(good), tiled=True, blockxsize=64, blockysize=64, compress="deflate")
+    with rasterio.open(path) as file:
+        offset = int(file.get_tag_item("BLOCK_OFFSET_3_9", "TIFF", bidx=1))
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(100))
 
 
 def jpeg_cut_short(path, good):
