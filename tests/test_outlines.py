@@ -28,6 +28,9 @@ def turns(polygon):
 
 def assert_no_overlap(polygons):
     assert shapely.is_valid(polygons).all()
+    assert shapely.is_valid(
+        shapely.transform(polygons, lambda points: points @ [[0.29, 0.01], [0.01, -0.3]] + 5e6)
+    ).all()
     assert set(shapely.get_type_id(polygons)) == {shapely.GeometryType.POLYGON}
     assert shapely.area(polygons).sum() == pytest.approx(shapely.union_all(polygons).area, abs=1e-3)
 

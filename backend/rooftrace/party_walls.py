@@ -8,6 +8,7 @@ import shapely
 NEIGHBOUR_PX = 0.6
 SNAP_PX = 1.3
 EXACT_PX = 1e-6
+HAIRLINE_PX = 1e-4
 
 
 def share_walls(polygons: np.ndarray, firm: int = 0) -> np.ndarray:
@@ -28,6 +29,8 @@ def share_walls(polygons: np.ndarray, firm: int = 0) -> np.ndarray:
     for yielding, other in _rounds(pairs):
         close = shapely.intersects(polygons[yielding], polygons[other])
         polygons[yielding[close]] = _largest_part(shapely.difference(polygons[yielding[close]], polygons[other[close]]))
+    changed = np.unique(pairs[0])
+    polygons[changed] = _without_hairlines(polygons[changed])
     # A corner on a neighbour's wall must be a corner of the neighbour too, or reprojecting would part them again.
     for receiving, giving in _rounds(np.hstack([pairs, pairs[::-1]]), in_order=False):
         noded = shapely.snap(polygons[receiving], polygons[giving], EXACT_PX)
@@ -54,6 +57,16 @@ def _snapped(polygons: np.ndarray, others: np.ndarray) -> np.ndarray:
     moved = shapely.set_coordinates(polygons.copy(), np.where(near[:, None], nearest, corners))
     moved = shapely.snap(moved, others, SNAP_PX)
     return np.where(shapely.is_valid(moved), moved, polygons)
+
+
+def _without_hairlines(polygons: np.ndarray) -> np.ndarray:
+    """Spikes and cracks of no width are valid here, and cross themselves once they are reprojected."""
+    fragile = shapely.minimum_clearance(polygons) < HAIRLINE_PX
+    mended = polygons[fragile]
+    for distance_px in (HAIRLINE_PX, -2 * HAIRLINE_PX, HAIRLINE_PX):
+        mended = shapely.buffer(mended, distance_px, join_style="mitre", mitre_limit=100)
+    polygons[fragile] = _largest_part(mended)
+    return polygons
 
 
 def _largest_part(shapes: np.ndarray) -> np.ndarray:
