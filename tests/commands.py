@@ -1,5 +1,6 @@
 """Runs the command line as users do."""
 
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,11 @@ ROOFTRACE = [sys.executable, "-m", "rooftrace"]
 
 def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", **options)
+
+
+def disk_of(size):
+    """A `preexec_fn` under which no file can grow past this many bytes."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def succeed(*command, **options):

@@ -6,6 +6,11 @@ import pytest
 from rooftrace.synthetic import draw_village
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _never_the_developers_own_models(tmp_path_factory):
+    os.environ["ROOFTRACE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("ROOFTRACE_DATA"):

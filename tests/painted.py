@@ -3,6 +3,8 @@
 Known footprints are painted as probabilities into a raster's bands, and `read_off` reads them back.
 """
 
+from functools import partial
+
 import cv2
 import numpy as np
 import shapely
@@ -10,9 +12,11 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from raster_files import write
+from rooftrace.blocks import predict
 from rooftrace.buildings import UNCALIBRATED
 from rooftrace.detection import Survey
 from rooftrace.imagery import open_imagery
+from rooftrace.model import Region
 from rooftrace.options import ReadOptions
 
 ORIGIN = Affine.scale(0.3, -0.3)
@@ -50,8 +54,14 @@ def survey(folder, bands, **options):
     return Survey(mosaic, **options)
 
 
+def sweep(survey, style="squared", *on_block):
+    return list(
+        survey.footprints(partial(predict, survey.mosaic, read_off), [Region("", {}, UNCALIBRATED)], style, *on_block)
+    )
+
+
 def footprints(survey, style="squared"):
-    return np.concatenate([part.polygons for part in survey.footprints(read_off, UNCALIBRATED, style)])
+    return np.concatenate([part.polygons for part in sweep(survey, style)])
 
 
 def iou(a, b):

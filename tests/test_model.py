@@ -16,7 +16,7 @@ from rooftrace.torch_runtime import TorchRuntime, restored, usable_device
 
 
 def test_saving_and_loading_change_nothing(tmp_path):
-    save_model(load_model(), tmp_path / "copy")
+    save_model(load_model(bundled_model()), tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == bundled_model().read_bytes()
 
 
@@ -25,6 +25,19 @@ def test_a_file_of_format_1_opens_and_runs(village):
     path = ROOT / "tests/stored/format-1.rooftrace"
     assert [region.name for region in load_model(path).regions] == ["general", "село"]
     found = rooftrace.detect(village / "village.tif", model=path, region="село")
+    assert set(found.region) == {"село"}
+    assert rooftrace.evaluate(found, village / "truth.gpkg")["matched"] >= 5
+
+
+def test_a_file_of_format_2_opens_whole_and_chooses_its_region(village):
+    """The same one layer, and an eye that sees the mean colour."""
+    path = ROOT / "tests/stored/format-2.rooftrace"
+    taught = load_model(path).regions[1]
+    [lesson] = taught.lessons
+    assert (taught.zoom, taught.min_confidence, list(taught.autoencoder)) == (1.5, 0.3, ["a"])
+    assert (lesson.images, lesson.reading["bands"], lesson.area.name) == (["село.tif"], [3, 2, 1], "area.gpkg")
+    assert shapely.from_wkb(lesson.labels.wkb_hex).area == 81
+    found = rooftrace.detect(village / "village.tif", model=path)
     assert set(found.region) == {"село"}
     assert rooftrace.evaluate(found, village / "truth.gpkg")["matched"] >= 5
 
@@ -43,7 +56,10 @@ def test_a_newer_model_is_refused(tmp_path):
 
 
 def test_torch_gives_what_the_cpu_runtime_gives(village):
-    model, rgb = load_model(), np.ascontiguousarray(pixels(village / "village.tif")[:, :320].transpose(1, 2, 0))
+    model, rgb = (
+        load_model(bundled_model()),
+        np.ascontiguousarray(pixels(village / "village.tif")[:, :320].transpose(1, 2, 0)),
+    )
     by_torch = TorchRuntime(restored(model, model.regions[0]), usable_device("cpu"))(rgb)
     by_default = start_runtime(model, model.regions[0], "cpu")(rgb)
     assert by_torch.shape == (3, 160, 384)

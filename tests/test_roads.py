@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import shapely
 
+import painted
 from commands import rooftrace
-from painted import as_bands, read_off, survey
-from rooftrace.buildings import UNCALIBRATED
+from painted import as_bands, survey
 from rooftrace.roads import RoadMap
 
 
@@ -16,7 +16,7 @@ def test_a_crossing_becomes_four_lines_whatever_the_blocks(tmp_path, block_px):
     road = cv2.polylines(np.zeros((512, 512), np.uint8), streets, False, 1, 20)
     roads = RoadMap(block_px)
     sweep = survey(tmp_path, as_bands(0.0, 0.0, road), block_px=block_px)
-    list(sweep.footprints(read_off, UNCALIBRATED, "squared", lambda block, patch: patch and roads.add(block, patch)))
+    painted.sweep(sweep, "squared", lambda block, patch: patch and roads.add(block, patch))
     lines = roads.centrelines()
     assert (shapely.length(lines) > 100).sum() == 4
     assert shapely.hausdorff_distance(shapely.multilinestrings(lines), shapely.multilinestrings(streets), 0.1) < 14

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from painted import footprints, iou, paint, read_off, survey
-from rooftrace.buildings import UNCALIBRATED
+from painted import footprints, iou, paint, survey, sweep
 from rooftrace.evaluation import match
 from rooftrace.synthetic import draw_village
 
@@ -18,8 +17,7 @@ def town(request):
 def test_blocks_and_workers_change_nothing(tmp_path, town, block_px, workers):
     truth, bands = town
     whole, in_blocks = (
-        list(survey(tmp_path, bands, **options).footprints(read_off, UNCALIBRATED, "squared"))
-        for options in ({}, {"block_px": block_px, "workers": workers})
+        sweep(survey(tmp_path, bands, **options)) for options in ({}, {"block_px": block_px, "workers": workers})
     )
     a, b = (np.concatenate([part.polygons for part in parts]) for parts in (whole, in_blocks))
     i, j, overlap = match(a, b)

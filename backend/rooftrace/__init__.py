@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from .errors import RooftraceError
 
 if TYPE_CHECKING:
-    from .api import detect, evaluate
+    from .api import detect, evaluate, teach
 
-__all__ = ["RooftraceError", "detect", "evaluate"]
+__all__ = ["RooftraceError", "detect", "evaluate", "teach"]
 
 
 def __getattr__(name: str) -> object:

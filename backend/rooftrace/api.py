@@ -8,7 +8,9 @@ import numpy as np
 
 from .detection import LAYER_FIELDS, Detection, Progress
 from .evaluation import Scores, compare
-from .options import Device, Options, Outlines, Quality, ReadOptions, Source
+from .extras import require
+from .options import TEACHING_STEPS, Device, Options, Outlines, Quality, ReadOptions, Source
+from .outcome import Outcome
 from .vectors import Layer, read_layer
 
 
@@ -33,8 +35,7 @@ def detect(
     Bad input raises `RooftraceError`.
     """
     options = Options(model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size))
-    images = [image] if isinstance(image, str | os.PathLike) else image
-    detection = Detection(images, options, None if area is None else _layer(area, "area"))
+    detection = Detection(_sources(image), options, None if area is None else _layer(area, "area"))
     found = list(detection.features(progress))
     columns = {
         name: np.concatenate([np.empty(0, float if kind is float else object), *(part.fields[name] for part in found)])
@@ -42,6 +43,31 @@ def detect(
     }
     shapes = [shape for part in found for shape in part.in_frame(detection.frame)]
     return geopandas.GeoDataFrame(columns, geometry=shapes, crs=detection.frame.crs)
+
+
+def teach(
+    name: str,
+    image: Source | Iterable[Source],
+    *,
+    labels: Source | geopandas.GeoDataFrame,
+    area: Source | geopandas.GeoDataFrame | None = None,
+    steps: int = TEACHING_STEPS,
+    device: Device = "auto",
+    bands: Sequence[int] | None = None,
+    crs: str | None = None,
+    pixel_size: float | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Teach the current model a region, from building footprints that are complete within `area`.
+
+    The result becomes the current model only if the outcome's `kept` is true. Printing the outcome explains it.
+    """
+    layers = _layer(labels, "buildings"), None if area is None else _layer(area, "area")
+    require("teach", "Teaching")
+    from rooftrace_training import school
+
+    lesson = school.lesson_of(_sources(image), *layers, ReadOptions(bands, crs, pixel_size))
+    return school.teach(name, lesson, steps, Options(device=device).device, progress or (lambda done, total: None))
 
 
 def evaluate(
@@ -54,6 +80,10 @@ def evaluate(
     return compare(
         _layer(detected, "buildings"), _layer(truth, "buildings"), None if area is None else _layer(area, "area")
     )
+
+
+def _sources(image: Source | Iterable[Source]) -> Iterable[Source]:
+    return [image] if isinstance(image, str | os.PathLike) else image
 
 
 def _layer(source: Source | geopandas.GeoDataFrame, role: str) -> Layer:

@@ -19,23 +19,26 @@ HALF = 128
 
 @dataclass(frozen=True)
 class Patch:
-    """Probabilities from 0 to 255, as (height, width, channels)."""
+    """Probabilities from 0 to 255, as (height, width, channels), and which of the model's regions gave them."""
 
     window: Window
     probabilities: np.ndarray
+    region: int = 0
 
 
-def predict(mosaic: Mosaic, runtime: Runtime, block: Window) -> Patch | None:
-    """Building, edge and road for the part of the block that has imagery, if any has."""
-    around = block.grown(HALO_PX).snapped(STRIDE_PX)
-    picture = mosaic.read(around)
-    left, top, width, height = cv2.boundingRect(picture.valid.view(np.uint8))
-    seen = Window(top, left, top + height, left + width).shifted(around.top, around.left).snapped(STRIDE_PX)
+def predict(mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zoom: float = 1.0) -> Patch | None:
+    """Building, edge and road for the part of the block that has imagery, if any has. `zoom` is a multiple of 0.5."""
+    stride_px = STRIDE_PX if zoom == 1 else 2 * STRIDE_PX
+    around = block.grown(HALO_PX).snapped(stride_px)
+    picture = mosaic.zoomed(zoom).read(around.scaled(zoom))
+    valid = cv2.resize(picture.valid.view(np.uint8), around.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    left, top, width, height = cv2.boundingRect(valid)
+    seen = Window(top, left, top + height, left + width).shifted(around.top, around.left).snapped(stride_px)
     kept = seen & block
-    if not kept or not picture.valid[kept.within(around)].any():
+    if not kept or not valid[kept.within(around)].any():
         return None
-    coarse = runtime(np.ascontiguousarray(picture.rgb[seen.within(around)]))
+    coarse = runtime(np.ascontiguousarray(picture.rgb[seen.scaled(zoom).within(picture.window)]))
     # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]
-    return Patch(kept, cv2.bitwise_and(fine, fine, mask=picture.valid[kept.within(around)].view(np.uint8)))
+    return Patch(kept, cv2.bitwise_and(fine, fine, mask=valid[kept.within(around)]), region)

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from .blocks import BUILDING, EDGE, HALF
+from .model import Region
 
 CORE_MARGIN = 80
 """A building's core is where "building" exceeds "edge" by this much, of 255."""
 MIN_CORE_PX = 6
 MIN_BUILDING_PX = 40
 FLOOD_LEVELS = (150, 180, 210, 235)
-MIN_CONFIDENCE = 0.25
 SURE_ROOF = 0.85
 """A roof of this mean probability is kept whatever its confidence: only its outline can be in doubt."""
 UNCALIBRATED = (-2.0, 1.0, 0.0, 0.0, 0.0, 0.0)
@@ -73,12 +73,13 @@ def evidence(labels: np.ndarray, count: int, probabilities: np.ndarray) -> np.nd
     ])  # fmt: skip
 
 
-def confidence(evidence: np.ndarray, calibration: Sequence[float]) -> np.ndarray:
+def confidence(evidence: np.ndarray, calibration: Sequence[float] | np.ndarray) -> np.ndarray:
     """The chance that a mapper would draw the same building: one that overlaps it with an IoU above one half."""
     # Not a matrix product: that would wake BLAS's threads, which then spin and slow the network.
     return 1 / (1 + np.exp(-(evidence * calibration).sum(axis=1)))
 
 
-def worth_keeping(evidence: np.ndarray, calibration: Sequence[float]) -> np.ndarray:
+def worth_keeping(evidence: np.ndarray, region: Region) -> np.ndarray:
     sure = evidence[:, 1] >= np.log(SURE_ROOF / (1 - SURE_ROOF))
-    return (evidence[:, 2] >= np.log(MIN_BUILDING_PX)) & (sure | (confidence(evidence, calibration) >= MIN_CONFIDENCE))
+    likely = confidence(evidence, region.calibration) >= region.min_confidence
+    return (evidence[:, 2] >= np.log(MIN_BUILDING_PX)) & (sure | likely)

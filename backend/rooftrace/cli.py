@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from importlib.util import find_spec
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +11,29 @@ import typer
 from typer import Argument, Option
 
 from .errors import RooftraceError
-from .options import Device, Options, Outlines, Quality, ReadOptions
+from .extras import require
+from .options import TEACHING_STEPS, Device, Options, Outlines, Quality, ReadOptions
 from .reporting import Reporter
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+regions_app = typer.Typer(rich_markup_mode=None)
+app.add_typer(regions_app, name="regions")
 reporter = Reporter()
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output, once the new one is complete.")]
 AsJson = Annotated[bool, Option("--json", help="Print lines of JSON, for programs.")]
 DeviceOption = Annotated[Device, Option(help="auto is an NVIDIA GPU if torch can use one, else the CPU.")]
+Images = Annotated[list[str], Argument(metavar="IMAGE...", help="Rasters, folders of rasters, or URLs.")]
+BandsOption = Annotated[str | None, Option(help="Red, green and blue, as in 3,2,1; or one grey band.")]
+CrsOption = Annotated[str | None, Option(help="The images' CRS, if they name none or a wrong one.")]
+PixelSize = Annotated[float | None, Option(help="Metres per pixel, for an image without a CRS.")]
+Steps = Annotated[int, Option(help="Fewer are quicker, and teach less.")]
+
+
+def _reading(bands: str | None, crs: str | None, pixel_size: float | None) -> ReadOptions:
+    if bands is not None and not re.fullmatch(r"\s*\d+([\s,]+\d+)*\s*", bands):
+        raise RooftraceError(f"--bands is {bands!r}. Give band numbers for red, green and blue, as in 3,2,1.")
+    return ReadOptions(None if bands is None else [int(band) for band in re.findall(r"\d+", bands)], crs, pixel_size)
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,18 +53,18 @@ def _about(
 
 @app.command()
 def detect(
-    images: Annotated[list[str], Argument(metavar="IMAGE...", help="Rasters, folders of rasters, or URLs.")],
+    images: Images,
     output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .shp or .parquet file.")],
     area: Annotated[Path | None, Option(help="Polygons. Only buildings that touch them are found.")] = None,
-    region: Annotated[str, Option(help="Which of the model's regions to use.")] = "auto",
-    model: Annotated[Path | None, Option(help="A model file, in place of the bundled one.")] = None,
+    region: Annotated[str, Option(help="One of the model's regions. auto goes by the imagery's look.")] = "auto",
+    model: Annotated[Path | None, Option(help="A model file, in place of the current one.")] = None,
     device: DeviceOption = "auto",
     outlines: Annotated[Outlines, Option(help="Straight walls, or the line as the network sees it.")] = "squared",
     quality: Annotated[Quality, Option(help="best is a little more accurate, and several times slower.")] = "fast",
     roads: Annotated[bool, Option("--roads", help="Also write road centrelines.")] = False,
-    bands: Annotated[str | None, Option(help="Red, green and blue, as in 3,2,1; or one grey band.")] = None,
-    crs: Annotated[str | None, Option(help="The images' CRS, if they name none or a wrong one.")] = None,
-    pixel_size: Annotated[float | None, Option(help="Metres per pixel, for an image without a CRS.")] = None,
+    bands: BandsOption = None,
+    crs: CrsOption = None,
+    pixel_size: PixelSize = None,
     probability: Annotated[Path | None, Option(help="Also write the building probability, as a COG.")] = None,
     preview: Annotated[Path | None, Option(help="Also write a .png or .jpg of the outlines on the imagery.")] = None,
     overwrite: Overwrite = False,
@@ -62,15 +76,127 @@ def detect(
     from .job import Destinations, write_detection
     from .vectors import read_layer
 
-    if bands is not None and not re.fullmatch(r"\s*\d+([\s,]+\d+)*\s*", bands):
-        raise RooftraceError(f"--bands is {bands!r}. Give band numbers for red, green and blue, as in 3,2,1.")
-    reading = ReadOptions(None if bands is None else [int(band) for band in re.findall(r"\d+", bands)], crs, pixel_size)
     with reporter.progress("Detecting") as progress:
-        options = Options(model, region, device, outlines, quality, roads, reading)
+        options = Options(model, region, device, outlines, quality, roads, _reading(bands, crs, pixel_size))
         detection = Detection(images, options, read_layer(area, "area") if area else None)
         written = write_detection(detection, Destinations(output, probability, preview, overwrite), progress)
     lines = [f"Wrote {count:,} {layer} to {written.paths[layer]}" for layer, count in written.counts.items()]
     reporter.result("\n".join(lines), **written.counts)
+
+
+@app.command()
+def teach(
+    name: Annotated[str, Argument(help="A new region, or one to improve.")],
+    images: Images,
+    labels: Annotated[Path, Option(help="Building footprints, in any vector format and CRS.")],
+    area: Annotated[Path | None, Option(help="Polygons inside which every building is labelled.")] = None,
+    steps: Steps = TEACHING_STEPS,
+    device: DeviceOption = "auto",
+    bands: BandsOption = None,
+    crs: CrsOption = None,
+    pixel_size: PixelSize = None,
+    as_json: AsJson = False,
+) -> None:
+    """Teach the model a region. It keeps those that it knows."""
+    reporter.as_json = as_json
+    from . import api
+
+    reading = _reading(bands, crs, pixel_size)
+    with reporter.progress("Teaching") as progress:
+        outcome = api.teach(
+            name, images, labels=labels, area=area, steps=steps, device=device,
+            bands=reading.bands, crs=crs, pixel_size=pixel_size, progress=progress,
+        )  # fmt: skip
+    reporter.result(str(outcome), **asdict(outcome), message=str(outcome))
+
+
+@regions_app.callback(invoke_without_command=True)
+def _regions(context: typer.Context, as_json: AsJson = False) -> None:
+    """List, rename, remove and share the regions that were taught."""
+    reporter.as_json = as_json
+    if context.invoked_subcommand is None:
+        list_regions()
+
+
+@regions_app.command("list")
+def list_regions(as_json: AsJson = False) -> None:
+    """Show the current model's regions, and what they were taught on."""
+    reporter.as_json |= as_json
+    from . import regions
+
+    about, lines = regions.describe(), []
+    for region in about["regions"]:
+        lines.append(region["name"])
+        for lesson in region["lessons"]:
+            first, *more = lesson["images"]
+            lines.append(f"  {lesson['labels']} on {first}" + (f" and {len(more)} more" if more else ""))
+    if about["other_base"]:
+        lines.append(
+            "\nThis model does not stem from the bundled one. `rooftrace regions reteach` moves your regions to it."
+        )
+    reporter.result("\n".join(lines), **about)
+
+
+@regions_app.command()
+def rename(old: str, new: str) -> None:
+    """Give a region another name."""
+    from . import regions
+
+    regions.rename(old, new)
+    list_regions()
+
+
+@regions_app.command()
+def remove(name: str) -> None:
+    """Take a region out of the model."""
+    from . import regions
+
+    regions.remove(name)
+    list_regions()
+
+
+@regions_app.command()
+def undo() -> None:
+    """Take back the last teaching, or any other change."""
+    from . import regions
+
+    regions.undo()
+    list_regions()
+
+
+@regions_app.command("export")
+def export_model(file: Path, overwrite: Overwrite = False) -> None:
+    """Write the current model as one file, without imagery, labels or paths."""
+    from . import regions
+
+    regions.export_model(file, overwrite)
+    reporter.result(f"Wrote {file}")
+
+
+@regions_app.command("import")
+def import_model(
+    file: Path, replace: Annotated[bool, Option("--replace", help="Even if you have taught regions.")] = False
+) -> None:
+    """Make a model file the current model."""
+    from . import regions
+
+    regions.import_model(file, replace)
+    list_regions()
+
+
+@regions_app.command()
+def reteach(steps: Steps = TEACHING_STEPS, device: DeviceOption = "auto") -> None:
+    """Teach every region again, on the bundled model of this release."""
+    require("teach", "Teaching")
+    from rooftrace_training import school
+
+    with reporter.progress("Teaching") as progress:
+        outcomes = school.reteach(steps, device, progress)
+    lines = [
+        f"{each.region}: F1 {each.f1_before:.2f} to {each.f1_after:.2f}" + ("" if each.kept else ", so left as it was")
+        for each in outcomes
+    ]
+    reporter.result("\n".join(lines), message="\n".join(lines))
 
 
 @app.command()
@@ -97,10 +223,7 @@ def train(
     device: Annotated[Device, Option(help="auto is a GPU if there is one.")] = "auto",
 ) -> None:
     """Train a model from folders of rasters and labels."""
-    if not all(map(find_spec, ("torch", "timm", "onnx", "pydantic", "segmentation_models_pytorch"))):
-        raise RooftraceError(
-            "Training needs torch and more. Install Rooftrace with its 'train' extra: pip install '.[train]'"
-        )
+    require("train", "Training")
     from rooftrace_training.stage import run_stage
 
     run_stage(recipe, device, reporter)

@@ -12,25 +12,26 @@ from typing import TypeVar
 import numpy as np
 import shapely
 
-from .blocks import BLOCK_PX, Patch, predict
+from .blocks import BLOCK_PX, Patch
 from .buildings import confidence
 from .errors import RooftraceError
 from .grid import Frame, Window
+from .home import current_model
 from .imagery import Mosaic, open_imagery
 from .model import Region, load_model
 from .options import Options, Outlines, Source
 from .outlines import Footprints, outline, settled
+from .prediction import Predictor
 from .roads import RoadMap
-from .runtime import Runtime, start_runtime
 from .seams import Sheet, Stitcher
 from .sizes import size_class
 from .vectors import Layer, polygons
-from .views import from_all_views
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Gets the number of finished blocks and of all blocks."""
+BlockFunction = Callable[[Window], Patch | None]
 
 LAYER_FIELDS: dict[str, dict[str, type]] = {
     "buildings": {"confidence": float, "area_m2": float, "size_class": str, "region": str},
@@ -80,27 +81,25 @@ class Survey:
         self.blocks = sorted(blocks)
 
     def footprints(
-        self, runtime: Runtime, calibration: Sequence[float], style: Outlines,
+        self, predict: BlockFunction, regions: Sequence[Region], style: Outlines,
         on_block: Callable[[Window, Patch | None], None] = lambda block, patch: None,
     ) -> Iterator[Footprints]:  # fmt: skip
         pool = ThreadPoolExecutor(self.workers)
         try:
-            draw = partial(outline, calibration=calibration, style=style)
-            for found in settled(_mapped(pool, draw, self._sheets(pool, runtime, on_block), self.workers)):
+            draw = partial(outline, regions=regions, style=style)
+            for found in settled(_mapped(pool, draw, self._sheets(pool, predict, on_block), self.workers)):
                 yield found if self.area is None else found.where(shapely.intersects(self.area, found.polygons))
         finally:
             pool.shutdown(cancel_futures=True)
             self.mosaic.close()
 
     def _sheets(
-        self, pool: Executor, runtime: Runtime, on_block: Callable[[Window, Patch | None], None]
+        self, pool: Executor, predict: BlockFunction, on_block: Callable[[Window, Patch | None], None]
     ) -> Iterator[Sheet]:
         stitcher = Stitcher(self.block_px, self.mosaic.covers)
         blocks = self.blocks
         while blocks:
-            for block, patch in zip(
-                blocks, _mapped(pool, partial(predict, self.mosaic, runtime), blocks, self.workers), strict=True
-            ):
+            for block, patch in zip(blocks, _mapped(pool, predict, blocks, self.workers), strict=True):
                 on_block(block, patch)
                 if sheet := stitcher.add(block, patch):
                     yield sheet
@@ -129,10 +128,11 @@ class Detection:
 
     def __init__(self, images: Iterable[Source], options: Options, area: Layer | None = None) -> None:
         self._options = options
-        self._model = load_model(options.model)
-        self._region: Region = self._model.region(options.region)
+        self._model = load_model(options.model or current_model())
+        self._predictor = Predictor(self._model, options)
+        self._calibrations = np.array([region.calibration for region in self._model.regions])
         if options.roads and not self._model.has_roads:
-            raise RooftraceError(f"The model {options.model} was trained without roads. Leave out --roads.")
+            raise RooftraceError("The model was trained without roads. Leave out --roads.")
         mosaics = open_imagery(images, self._model.pixel_size_m, options.reading)
         self.rasters = [raster for mosaic in mosaics for raster in mosaic.rasters]
         self.frame = self.rasters[0].georeference.frame
@@ -151,9 +151,6 @@ class Detection:
     def features(
         self, progress: Progress | None = None, on_patch: Callable[[Patch], None] | None = None
     ) -> Iterator[Features]:
-        runtime = start_runtime(self._model, self._region, self._options.device)
-        if self._options.quality == "best":
-            runtime = partial(from_all_views, runtime)
         done, total = 0, sum(len(survey.blocks) for survey in self.surveys)
 
         def on_block(roads: RoadMap, block: Window, patch: Patch | None) -> None:
@@ -169,7 +166,10 @@ class Detection:
         for survey in self.surveys:
             roads = RoadMap(survey.block_px)
             for found in survey.footprints(
-                runtime, self._region.calibration, self._options.outlines, partial(on_block, roads)
+                partial(self._predictor, survey.mosaic),
+                self._model.regions,
+                self._options.outlines,
+                partial(on_block, roads),
             ):
                 yield self._buildings(survey.mosaic, found)
             if self._options.roads:
@@ -187,9 +187,9 @@ class Detection:
             shapely.area(found.polygons) * mosaic.grid.pixel_area_m2(shapely.bounds(found.polygons)[:, 0])
         ).round(2)
         fields = {
-            "confidence": confidence(found.evidence, self._region.calibration).round(3),
+            "confidence": confidence(found.evidence, self._calibrations[found.regions]).round(3),
             "area_m2": area_m2,
             "size_class": size_class(area_m2),
-            "region": np.full(len(area_m2), self._region.name, object),
+            "region": np.array([region.name for region in self._model.regions], object)[found.regions],
         }
         return Features("buildings", mosaic, found.polygons, fields)

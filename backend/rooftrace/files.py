@@ -32,4 +32,6 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".rooftrace-", dir=path.parent) as folder:
         yield Path(folder, path.name)
         for draft in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
+            with draft.open("rb+") as file:  # Or a power cut could leave the new name on an empty file.
+                os.fsync(file.fileno())
             os.replace(draft, path.with_name(draft.name))

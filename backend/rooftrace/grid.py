@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from pyproj import CRS, Transformer
@@ -56,6 +57,9 @@ class Window:
     def shifted(self, rows: int, cols: int) -> "Window":
         return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
 
+    def scaled(self, factor: float) -> "Window":
+        return Window.around(*(side * factor for side in self.bounds))
+
     def snapped(self, step_px: int) -> "Window":
         """Grown until every side lies on a multiple of `step_px`."""
         return Window(
@@ -68,6 +72,12 @@ class Window:
         return slice(self.top - outer.top, self.bottom - outer.top), slice(
             self.left - outer.left, self.right - outer.left
         )
+
+    def divided(self, rows: int, cols: int) -> Iterator["Window"]:
+        """Into parts of about equal size."""
+        for top, bottom in pairwise(np.linspace(self.top, self.bottom, rows + 1).round().astype(int).tolist()):
+            for left, right in pairwise(np.linspace(self.left, self.right, cols + 1).round().astype(int).tolist()):
+                yield Window(top, left, bottom, right)
 
     def cells(self, size_px: int) -> Iterator["Window"]:
         """The squares of the ground-anchored lattice that this window meets, row by row."""

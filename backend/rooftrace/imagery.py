@@ -38,23 +38,29 @@ class Mosaic:
         self.grid = grid
         self.footprints = np.array([raster.footprint(grid) for raster in rasters])
         self._index = shapely.STRtree(self.footprints)
-        self._share_stretches()
+        self._zoomed = {1.0: self}
 
     @property
     def extent(self) -> Window:
         return Window.around(*shapely.total_bounds(self.footprints))
 
+    def zoomed(self, zoom: float) -> "Mosaic":
+        """The same rasters on a grid with pixels this many times smaller."""
+        if zoom not in self._zoomed:
+            self._zoomed[zoom] = Mosaic(self.rasters, Grid(self.grid.zone, self.grid.pixel_size_m / zoom))
+        return self._zoomed[zoom]
+
     def covers(self, window: Window) -> bool:
         """Whether any raster reaches into the window."""
-        return bool(self._rasters_in(window))
+        return bool(self.rasters_in(window))
 
-    def _rasters_in(self, window: Window) -> list[int]:
+    def rasters_in(self, window: Window) -> list[int]:
         return sorted(self._index.query(shapely.box(*window.bounds), "intersects"))
 
     def read(self, window: Window) -> Picture:
         rgb = np.full((*window.shape, 3), NO_DATA_GREY, np.uint8)
         valid = np.zeros(window.shape, bool)
-        found = self._rasters_in(window)
+        found = self.rasters_in(window)
         for index in found:
             part = window & Window.around(*self.footprints[index].bounds)
             here = part.within(window)
@@ -73,7 +79,7 @@ class Mosaic:
         for raster in self.rasters:
             raster.close()
 
-    def _share_stretches(self) -> None:
+    def share_stretches(self) -> None:
         """Adjoining tiles of one kind are one scene, and get one stretch."""
         deep = [index for index, raster in enumerate(self.rasters) if raster.samples.size]
         if len(deep) < 2:
@@ -128,4 +134,7 @@ def open_imagery(sources: Iterable[Source], pixel_size_m: float, options: ReadOp
             z for z in zones if z and abs((raster.longitude - (6 * z - 183) + 180) % 360 - 180) <= ZONE_REACH_DEGREES
         )
         zones[next(near, utm_zone(raster.longitude))].append(raster)
-    return [Mosaic(members, Grid(zone, pixel_size_m)) for zone, members in zones.items()]
+    mosaics = [Mosaic(members, Grid(zone, pixel_size_m)) for zone, members in zones.items()]
+    for mosaic in mosaics:
+        mosaic.share_stretches()
+    return mosaics

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,22 +15,55 @@ from safetensors.numpy import save
 from .errors import RooftraceError, first_line
 from .files import replacing
 
-FORMAT = 1
+FORMAT = 2
 GENERAL = "general"
+AUTO = "auto"
+MIN_CONFIDENCE = 0.25
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """A copy of a vector layer. `name` says where it was."""
+
+    name: str
+    crs: str | None
+    wkb_hex: str
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one teaching was given, to give it again. `reading` has the fields of `ReadOptions`."""
+
+    images: list[str]
+    reading: dict[str, Any]
+    labels: Shapes
+    area: Shapes | None
 
 
 @dataclass(frozen=True)
 class Region:
-    """A decoder for one kind of place, and the coefficients that turn its evidence into confidence."""
+    """A decoder for one kind of place, and the coefficients that turn its evidence into confidence.
+
+    `looks` has a row for each sample of its imagery, as the model's `eye` describes it. The network sees the
+    imagery enlarged by `zoom`.
+    """
 
     name: str
     weights: dict[str, np.ndarray]
     calibration: tuple[float, ...]
+    autoencoder: dict[str, np.ndarray] = field(default_factory=dict)
+    looks: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float16))
+    lessons: tuple[Lesson, ...] = ()
+    zoom: float = 1.0
+    min_confidence: float = MIN_CONFIDENCE
 
 
 @dataclass(frozen=True)
 class Model:
-    """`graph` is ONNX that takes the weights as inputs, so that one graph serves every region."""
+    """`graph` is ONNX that takes the weights as inputs, so that one graph serves every region.
+
+    `eye` is ONNX too: from a picture to its look. Teaching never changes it. It is empty in files of format 1.
+    """
 
     graph: bytes
     encoder: dict[str, np.ndarray]
@@ -37,14 +72,17 @@ class Model:
     size_specific: bool
     has_roads: bool
     licence: str
+    eye: bytes = b""
 
-    def region(self, name: str) -> Region:
-        """`auto` is the model's first region."""
-        for region in self.regions:
-            if name in ("auto", region.name):
-                return region
-        known = ", ".join(region.name for region in self.regions)
-        raise RooftraceError(f"The model has no region named {name!r}. Choose auto, or one of: {known}.")
+    def find(self, name: str) -> int | None:
+        """The place of a region among the others. Case and the spelling of accents make no difference."""
+        return next((i for i, region in enumerate(self.regions) if _folded(region.name) == _folded(name)), None)
+
+    def index(self, name: str) -> int:
+        if (index := self.find(name)) is None:
+            known = ", ".join(region.name for region in self.regions)
+            raise RooftraceError(f"The model has no region named {name!r}. Its regions are: {known}.")
+        return index
 
     def weights(self, region: Region) -> dict[str, np.ndarray]:
         """Under the names that `network.Network` gives them."""
@@ -58,8 +96,8 @@ def bundled_model() -> Path:
     return installed if installed.exists() else package.parents[1] / "resources" / installed.name
 
 
-def load_model(path: str | os.PathLike[str] | None = None) -> Model:
-    path = bundled_model() if path is None else Path(path)
+def load_model(path: str | os.PathLike[str]) -> Model:
+    path = Path(path)
     if not path.is_file():
         raise RooftraceError(f"The model file {path} does not exist. Check the path.")
     try:
@@ -72,13 +110,11 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if about.pop("sha256") != _digest(about, tensors):
             raise ValueError("its checksum does not match")
-        regions = tuple(
-            Region(region["name"], under(f"regions.{index}.", tensors), tuple(region["calibration"]))
-            for index, region in enumerate(about["regions"])
-        )
+        regions = tuple(_region(index, region, tensors) for index, region in enumerate(about["regions"]))
         return Model(
             tensors["graph"].tobytes(), under("encoder.", tensors), regions,
             about["pixel_size_m"], about["size_specific"], about["has_roads"], about["licence"],
+            tensors["eye"].tobytes() if about["format"] > 1 else b"",
         )  # fmt: skip
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise RooftraceError(
@@ -86,17 +122,44 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
         ) from None
 
 
+def _region(index: int, about: dict[str, Any], tensors: dict[str, np.ndarray]) -> Region:
+    plain = Region(about["name"], under(f"regions.{index}.", tensors), tuple(about["calibration"]))
+    if "lessons" not in about:  # Format 1.
+        return plain
+    lessons = tuple(
+        Lesson(each["images"], each["reading"], Shapes(**each["labels"]), each["area"] and Shapes(**each["area"]))
+        for each in about["lessons"]
+    )
+    return replace(
+        plain, autoencoder=under(f"autoencoders.{index}.", tensors), looks=tensors[f"looks.{index}"],
+        lessons=lessons, zoom=about["zoom"], min_confidence=about["min_confidence"],
+    )  # fmt: skip
+
+
 def save_model(model: Model, path: Path) -> None:
-    tensors = {"graph": np.frombuffer(model.graph, np.uint8)} | _prefixed("encoder.", model.encoder)
+    tensors = {"graph": np.frombuffer(model.graph, np.uint8), "eye": np.frombuffer(model.eye, np.uint8)}
+    tensors |= _prefixed("encoder.", model.encoder)
     for index, region in enumerate(model.regions):
-        tensors |= _prefixed(f"regions.{index}.", region.weights)
+        tensors |= _prefixed(f"regions.{index}.", region.weights) | _prefixed(
+            f"autoencoders.{index}.", region.autoencoder
+        )
+        tensors[f"looks.{index}"] = region.looks
     about: dict[str, object] = {
         "format": FORMAT,
         "pixel_size_m": model.pixel_size_m,
         "size_specific": model.size_specific,
         "has_roads": model.has_roads,
         "licence": model.licence,
-        "regions": [{"name": region.name, "calibration": region.calibration} for region in model.regions],
+        "regions": [
+            {
+                "name": region.name,
+                "calibration": region.calibration,
+                "min_confidence": region.min_confidence,
+                "zoom": region.zoom,
+                "lessons": list(map(asdict, region.lessons)),
+            }
+            for region in model.regions
+        ],
     }
     with replacing(path) as draft:
         draft.write_bytes(save(tensors, {"rooftrace": json.dumps(about | {"sha256": _digest(about, tensors)})}))
@@ -104,6 +167,10 @@ def save_model(model: Model, path: Path) -> None:
 
 def under(prefix: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def _prefixed(prefix: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

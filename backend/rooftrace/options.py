@@ -13,6 +13,8 @@ Outlines = Literal["squared", "traced"]
 Quality = Literal["fast", "best"]
 Source = str | os.PathLike[str]
 
+TEACHING_STEPS, MIN_TEACHING_STEPS = 1400, 20
+
 
 @dataclass(frozen=True)
 class ReadOptions:

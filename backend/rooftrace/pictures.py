@@ -17,8 +17,7 @@ from .blocks import BUILDING, Patch
 from .detection import Features, Survey
 from .errors import RooftraceError, first_line
 from .files import check_writable, replacing
-from .grid import Grid, Window
-from .imagery import Mosaic
+from .grid import Window
 from .raster import GDAL_OPTIONS
 
 PREVIEW_PX = 2400
@@ -86,11 +85,11 @@ class Preview:
     """The imagery, north up, with buildings outlined in the colour of their size class."""
 
     def __init__(self, survey: Survey) -> None:
-        grid, extent = survey.mosaic.grid, _extent(survey)
+        extent = _extent(survey)
         self._scale = min(2.0, PREVIEW_PX / max(extent.shape))
-        self._window = Window.around(*np.multiply(extent.bounds, self._scale))
+        self._window = extent.scaled(self._scale)
         self._rgb = np.empty((*self._window.shape, 3), np.uint8)
-        mosaic = Mosaic(survey.mosaic.rasters, Grid(grid.zone, grid.pixel_size_m / self._scale))
+        mosaic = survey.mosaic.zoomed(self._scale)
         for cell in self._window.cells(512):
             part = cell & self._window
             self._rgb[part.within(self._window)] = mosaic.read(part).rgb

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .errors import RooftraceError
+from .extras import require
 from .model import Model, Region
 from .options import Device
 
@@ -35,10 +36,7 @@ def start_runtime(model: Model, region: Region, device: Device) -> Runtime:
         from .openvino_runtime import OpenVinoRuntime
 
         return OpenVinoRuntime(model.graph, model.weights(region))
-    if not (find_spec("torch") and find_spec("timm")):
-        raise RooftraceError(
-            f"--device {device} needs torch. Install Rooftrace with its 'gpu' extra, or use --device cpu."
-        )
+    require("gpu", f"--device {device}")
     from .torch_runtime import TorchRuntime, restored, usable_device
 
     return TorchRuntime(restored(model, region), usable_device(device))

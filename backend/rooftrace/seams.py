@@ -71,6 +71,7 @@ class Stitcher:
         for part in resumed:
             here = canvas[part.window.within(window)]
             np.maximum(here, part.probabilities, out=here)
+        joined = Patch(window, canvas, (patch or resumed[0]).region)
         building, edge, taken = (cv2.extractChannel(canvas, channel) for channel in (BUILDING, EDGE, TAKEN))
         labels = split(cv2.subtract(building, taken), edge)
 
@@ -79,11 +80,11 @@ class Stitcher:
             finished[labels[(awaited.grown(REACH_PX) & window).within(window)]] = False
         finished[0] = True
         if not finished.all():
-            self.held += self._hold(Patch(window, canvas), labels, finished)
+            self.held += self._hold(joined, labels, finished)
         labels[taken > 0] = len(finished) - 1
         finished[[0, -1]] = False
         pending = [*self._next_door, *(held.window for held in self.held)]
-        return Sheet(Patch(window, canvas), labels, finished, np.array([w.bounds for w in pending]).reshape(-1, 4))
+        return Sheet(joined, labels, finished, np.array([w.bounds for w in pending]).reshape(-1, 4))
 
     def _hold(self, canvas: Patch, labels: np.ndarray, finished: np.ndarray) -> Iterator[Patch]:
         """Cut out the unfinished buildings with a rim, which places their walls. Those too long become finished."""
@@ -100,5 +101,7 @@ class Stitcher:
             kept = canvas.probabilities[here] * members[..., None]
             kept[members & ~waiting[here] & (labels[here] > 0), TAKEN] = 255
             yield Patch(
-                Window(top, left, top + height, left + width).shifted(canvas.window.top, canvas.window.left), kept
+                Window(top, left, top + height, left + width).shifted(canvas.window.top, canvas.window.left),
+                kept,
+                canvas.region,
             )

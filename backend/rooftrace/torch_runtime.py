@@ -1,6 +1,7 @@
 """Runs the network with torch: on GPUs, and during training. Needs no geospatial library."""
 
 import threading
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,12 +10,27 @@ from .errors import RooftraceError
 from .model import Model, Region
 from .network import Network, Probabilities, detector
 
+Module = TypeVar("Module", bound=torch.nn.Module)
 
-def restored(model: Model, region: Region) -> Network:
+
+def loaded(module: Module, weights: dict[str, np.ndarray]) -> Module:
+    module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    return module
+
+
+def stored_weights(module: torch.nn.Module) -> dict[str, np.ndarray]:
+    """Half precision halves the file. The small tensors stay exact: a variance can be too large for it."""
+    return {
+        name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().numpy().copy()
+        for name, tensor in module.state_dict().items()
+        if tensor.is_floating_point()
+    }
+
+
+def restored(model: Model, region: Region, device: torch.device | str = "cpu") -> Network:
     """One region's network, in evaluation mode."""
-    network = detector(model.size_specific)
-    network.load_state_dict({name: torch.tensor(values) for name, values in model.weights(region).items()})
-    return network.eval()
+    network = loaded(detector(model.size_specific), model.weights(region))
+    return network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
 def usable_device(name: str) -> torch.device:

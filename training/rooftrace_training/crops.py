@@ -1,7 +1,7 @@
 """Batches of random crops. A batch depends only on the seed, the step and the process, so resuming repeats nothing."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,7 +10,6 @@ import torch
 from rooftrace.raster import NO_DATA_GREY
 
 from .augmentation import as_from_orbit, recoloured, repainted
-from .recipe import Recipe
 from .tiles import AREA, AREA_STEPS_PER_DOUBLING, BUILDING, EDGE, PIXEL_SIZE_M, ROAD, Tile
 
 SPOT_STEP_PX = 8
@@ -30,8 +29,10 @@ class _Spots:
     def __init__(self, tiles: Sequence[Tile]) -> None:
         self.tiles = tiles
         coarse = np.s_[::SPOT_STEP_PX, ::SPOT_STEP_PX]
-        self.anywhere = self._of([tile.valid[coarse] for tile in tiles])
-        self.on_buildings = self._of([tile.targets[coarse][..., [BUILDING, EDGE]].max(axis=2) > 127 for tile in tiles])
+        known = [tile.known[coarse].max(axis=2) > 0 for tile in tiles]
+        roofs = [tile.targets[coarse][..., [BUILDING, EDGE]].max(axis=2) > 127 for tile in tiles]
+        self.anywhere = self._of(known if any(map(np.any, known)) else [tile.valid[coarse] for tile in tiles])
+        self.on_buildings = self._of(list(map(np.logical_and, roofs, known)))
 
     @staticmethod
     def _of(masks: list[np.ndarray]) -> np.ndarray:
@@ -41,19 +42,24 @@ class _Spots:
 
 
 class Crops(torch.utils.data.Dataset[Batch]):
-    """Indexed by step. `places` holds the tiles of each of the recipe's places."""
+    """Indexed by step. `places` holds the tiles of each place. The other arguments are as in a recipe."""
 
-    def __init__(self, recipe: Recipe, places: Sequence[Sequence[Tile]], rank: int) -> None:
-        self._recipe = recipe
-        self._rank = rank
+    def __init__(
+        self, places: Sequence[Sequence[Tile]], weights: Sequence[float], crops_px: Sequence[int], batch_px: int,
+        augmentation: Literal["plain", "strong"], seed: int, rank: int = 0,
+    ) -> None:  # fmt: skip
         self._places = [_Spots(tiles) for tiles in places]
-        weights = np.array([place.weight for place in recipe.train])
-        self._shares = weights / weights.sum()
+        self._shares = np.array(weights) / sum(weights)
+        self._crops_px = crops_px
+        self._batch_px = batch_px
+        self._augmentation = augmentation
+        self._seed = seed
+        self._rank = rank
 
     def __getitem__(self, step: int) -> Batch:
-        random = np.random.default_rng([self._recipe.seed, self._rank, step])
-        size_px = self._recipe.crops_px[step % len(self._recipe.crops_px)]
-        crops = [self._example(size_px, random) for _ in range(max(2, round(self._recipe.batch_px / size_px**2)))]
+        random = np.random.default_rng([self._seed, self._rank, step])
+        size_px = self._crops_px[step % len(self._crops_px)]
+        crops = [self._example(size_px, random) for _ in range(max(2, round(self._batch_px / size_px**2)))]
         half = (size_px // 2, size_px // 2)
         return Batch(
             torch.from_numpy(np.stack([crop.rgb for crop in crops])),
@@ -65,7 +71,7 @@ class Crops(torch.utils.data.Dataset[Batch]):
 
     def _example(self, size_px: int, random: np.random.Generator) -> Tile:
         crop = self._cut(size_px, random)
-        if self._recipe.augmentation == "plain":
+        if self._augmentation == "plain":
             crop.rgb = recoloured(crop.rgb, random, 0.7)
         else:
             if random.random() < 0.15:
@@ -84,7 +90,7 @@ class Crops(torch.utils.data.Dataset[Batch]):
         index, row, col = spots[random.integers(len(spots))]
         tile = place.tiles[index]
         zoom = np.exp(random.uniform(-0.35, 0.3))
-        if self._recipe.augmentation == "strong" and random.random() < 0.06:
+        if self._augmentation == "strong" and random.random() < 0.06:
             zoom *= random.uniform(1.4, 2.2)  # Labelled warehouses are rare: make some out of smaller roofs.
         angle = random.uniform(0, 2 * np.pi)
         stretch = np.exp(random.normal(0, 0.06))

@@ -12,6 +12,7 @@ from rooftrace.errors import RooftraceError, first_line
 from rooftrace.evaluation import Scores
 from rooftrace.files import replacing
 from rooftrace.model import save_model
+from rooftrace.network import Network
 from rooftrace.reporting import Reporter
 from rooftrace.torch_runtime import TorchRuntime, usable_device
 
@@ -48,8 +49,10 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
                 say(f"Mean validation F1 at step {fitting.step}: {mean:.3f}")
             return scores
 
+        places = _taught_tiles(recipe, team, reporter)
+        weights = [place.weight for place in recipe.train]
+        crops = Crops(places, weights, recipe.crops_px, recipe.batch_px, recipe.augmentation, recipe.seed, team.rank)
         if fitting.step < recipe.steps:
-            crops = Crops(recipe, _taught_tiles(recipe, team, reporter), team.rank)
             verb = "Resuming at" if fitting.step else "Starting from"
             say(f"{verb} step {fitting.step} of {recipe.steps}, on {team.size} x {team.device.type}")
             losses = []
@@ -74,8 +77,8 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
         calibration = calibrate(TorchRuntime(network.eval(), team.device), recipe.train) if exported else UNCALIBRATED
         summary = {"cpu_minutes": round(team.size * fitting.cpu_seconds / 60, 1), "validation": validate(calibration)}
         (recipe.run / SCORES).write_text(json.dumps(summary, indent=1), "utf-8")
-        if exported:
-            save_model(to_model(network, calibration, recipe), recipe.run / MODEL)
+        if exported and isinstance(network, Network):
+            save_model(to_model(network, calibration, recipe, places, crops), recipe.run / MODEL)
             say(f"Wrote {recipe.run / MODEL}")
 
 
