@@ -24,11 +24,10 @@ def split(building: np.ndarray, edge: np.ndarray) -> np.ndarray:
     building, edge = np.pad(building, 1), np.pad(edge, 1)
     roof = building >= HALF
     cores = roof & (cv2.subtract(building, edge) >= CORE_MARGIN)
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(cores.view(np.uint8), connectivity=4)
-    flat = labels.ravel()
-    if (specks := stats[:, cv2.CC_STAT_AREA] < MIN_CORE_PX).any():
-        in_core = np.flatnonzero(cores)
-        flat[in_core[specks[flat[in_core]]]] = 0
+    count, labels = cv2.connectedComponents(cores.view(np.uint8), connectivity=4)
+    flat, in_core = labels.ravel(), np.flatnonzero(cores)
+    core = flat[in_core]
+    flat[in_core[(np.bincount(core) < MIN_CORE_PX)[core]]] = 0
 
     # A watershed on the edge probability, which only visits the few pixels outside the cores.
     unclaimed = np.flatnonzero(roof.ravel() & (flat == 0))
@@ -53,23 +52,25 @@ def evidence(labels: np.ndarray, count: int, probabilities: np.ndarray) -> np.nd
     The columns: 1; log-odds of the mean roof probability; log of the area in pixels; how much of the rim is a clear
     edge; how much edge runs through the inside; how much of the rim touches another building.
     """
-    numbers = labels.astype(np.float32)
+    numbers = labels.astype(np.uint16 if count < 2**16 else np.float32)
     square, wide = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
-    inside = np.flatnonzero(labels)
-    owner = labels.ravel()[inside]
-    building, edge = (cv2.extractChannel(probabilities, channel).ravel()[inside] / 255 for channel in (BUILDING, EDGE))
-    on_rim = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, square).ravel()[inside] > 0
-    deep = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, wide).ravel()[inside] == 0
-    by_ground = cv2.erode(numbers, square).ravel()[inside] == 0
+    # A roof's pixels come in runs along the rows, and adding up runs is far quicker than adding up pixels.
+    runs = np.append(0, np.flatnonzero(labels.ravel()[1:] != labels.ravel()[:-1]) + 1)
+    owner = labels.ravel()[runs]
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(owner, values, count)
+        return np.bincount(owner, np.add.reduceat(values.ravel(), runs, dtype=np.uint32), count)
 
-    area, rim = np.maximum(np.bincount(owner, minlength=count), 1), np.maximum(total(on_rim), 1)
-    roof = np.clip(total(building) / area, 0.01, 0.99)
+    building, edge = (cv2.extractChannel(probabilities, channel) for channel in (BUILDING, EDGE))
+    on_rim = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, square) > 0
+    deep = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, wide) == 0
+    by_ground = cv2.erode(numbers, square) == 0
+    area = np.maximum(np.bincount(owner, np.diff(runs, append=labels.size), count), 1)
+    rim, roof = np.maximum(total(on_rim), 1), np.clip(total(building) / 255 / area, 0.01, 0.99)
+    inner_edge = np.sqrt(total(np.square(edge * deep, dtype=np.uint16)) / rim) / 255
     return np.column_stack([
         np.ones(count), np.log(roof / (1 - roof)), np.log(area),
-        total(edge * on_rim) / rim, np.sqrt(total(edge**2 * deep) / rim), total(on_rim & ~by_ground) / rim,
+        total(edge * on_rim) / 255 / rim, inner_edge, total(on_rim & ~by_ground) / rim,
     ])  # fmt: skip
 
 

@@ -6,6 +6,7 @@ A building that reaches a block still to come is held back, as probabilities, an
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import compress
 from operator import or_
 
 import cv2
@@ -89,12 +90,13 @@ class Stitcher:
     def _hold(self, canvas: Patch, labels: np.ndarray, finished: np.ndarray) -> Iterator[Patch]:
         """Cut out the unfinished buildings with a rim, which places their walls. Those too long become finished."""
         waiting = np.take(~finished, labels)
-        _, groups, boxes, _ = cv2.connectedComponentsWithStats(
-            cv2.dilate(waiting.view(np.uint8), np.ones((3, 3), np.uint8))
-        )
-        for index, (left, top, width, height, _) in enumerate(boxes[1:].tolist(), 1):
+        rimmed = cv2.dilate(waiting.view(np.uint8), np.ones((3, 3), np.uint8))
+        _, groups = cv2.connectedComponents(rimmed)
+        rings, nesting = cv2.findContours(rimmed, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        for ring in compress(rings, nesting[0, :, 3] < 0):
+            left, top, width, height = cv2.boundingRect(ring)
             here = np.s_[top : top + height, left : left + width]
-            members = groups[here] == index
+            members = groups[here] == groups[ring[0, 0, 1], ring[0, 0, 0]]
             if max(width, height) > MAX_BUILDING_PX:
                 finished[labels[here][members]] = True
                 continue

@@ -50,7 +50,9 @@ def square(polygons: np.ndarray) -> np.ndarray:
     centre = shapely.get_coordinates(shapely.centroid(shapely.polygons(outlines))).view(complex)[:, 0]
     direction = _main_direction(rings)
     rings = replace(rings, points=(rings.points - centre[ring_of]) / direction[ring_of])
-    outermost = np.lexsort((-np.abs(rings.points.real) - np.abs(rings.points.imag), ring_of))[rings.first]
+    reach = np.abs(rings.points.real) + np.abs(rings.points.imag)
+    furthest = np.flatnonzero(reach == np.maximum.reduceat(reach, rings.first)[ring_of])
+    outermost = furthest[np.searchsorted(furthest, rings.first)]
     rings = replace(rings, points=rings.advanced((outermost - rings.first)[ring_of]))
 
     corners, corner_ring = _corners(rings)
@@ -89,7 +91,7 @@ def _main_direction(rings: _Rings) -> np.ndarray:
 
 def _scatter(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From a stretch's sums of 1, z, |z|² and z²: its mean, its spread, and the spread's direction (angle doubled)."""
-    mean = sums[1] / np.maximum(sums[0].real, 1e-9)
+    mean = sums[1] * (1 / np.maximum(sums[0].real, 1e-9))
     return mean, (sums[2] - sums[1] * mean.conj()).real, sums[3] - sums[1] * mean
 
 
@@ -156,26 +158,27 @@ def _cheapest_paths(sums: np.ndarray, candidates: np.ndarray, last: np.ndarray, 
     """For rings with about as many candidates each: arrays of (first point, last point, kind) by wall."""
     count, width = candidates.shape
     rows = np.arange(count)
-    price = prices[:, None] * (WALL_PRICE, WALL_PRICE, WALL_PRICE + OBLIQUE_PRICE)
+    price = np.array([[WALL_PRICE], [WALL_PRICE], [WALL_PRICE + OBLIQUE_PRICE]]) * prices
     # Between two parallel walls there must be a step, and that is a wall too.
-    step_price = prices[:, None, None] * WALL_PRICE * np.diag([1, 1, 0])
-    ready = np.zeros((count, width, 3))  # The least cost up to a candidate, by the kind of wall that starts there.
-    kind_before = np.zeros((count, width, 3), int)
-    wall_start = np.zeros((count, width, 3), int)
-    arrival = np.zeros((count, width, 3))
+    step_price = WALL_PRICE * np.diag([1, 1, 0])[..., None] * prices
+    # The rings run along the last axis, where numpy is quickest.
+    sums = np.ascontiguousarray(sums.transpose(0, 2, 1))
+    ready = np.zeros((3, width, count))  # The least cost up to a candidate, by the kind of wall that starts there.
+    arrival = np.zeros((3, width, count))
+    kind_before, wall_start = np.zeros((2, 3, width, count), int)
     for end in range(1, width):
-        _, spread, lean = _scatter(sums[:, :, end, None] - sums[:, :, :end])
-        cost = ready[:, :end] + np.stack([spread - lean.real, spread + lean.real, spread - np.abs(lean)], axis=2) / 2
+        _, spread, lean = _scatter(sums[:, end, None] - sums[:, :end])
+        cost = ready[:, :end] + (spread - np.array([lean.real, -lean.real, np.abs(lean)])) / 2
         wall_start[:, end] = cost.argmin(axis=1)
         arrival[:, end] = cost.min(axis=1) + price
-        onward = arrival[:, end, :, None] + step_price
-        kind_before[:, end], ready[:, end] = onward.argmin(axis=1), onward.min(axis=1)
+        onward = arrival[:, end, None] + step_price
+        kind_before[:, end], ready[:, end] = onward.argmin(axis=0), onward.min(axis=0)
 
     walls = []
-    kind = arrival[rows, last].argmin(axis=1)
+    kind = arrival[:, last, rows].argmin(axis=0)
     while len(rows):
-        start = wall_start[rows, last, kind]
+        start = wall_start[kind, last, rows]
         walls.append(np.array([candidates[rows, start], candidates[rows, last], kind]))
         more = start > 0
-        rows, last, kind = rows[more], start[more], kind_before[rows, start, kind][more]
+        rows, last, kind = rows[more], start[more], kind_before[kind, start, rows][more]
     return walls

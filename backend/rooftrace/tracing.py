@@ -2,8 +2,8 @@
 
 import numpy as np
 import shapely
-from rasterio import Affine
-from rasterio.features import shapes
+
+from .borders import borders
 
 MIN_COURTYARD_PX = 100
 """Smaller holes are skylights and shadows."""
@@ -16,22 +16,10 @@ def trace(labels: np.ndarray, wanted: np.ndarray, building: np.ndarray) -> tuple
     There is a point on each side of a pixel at the border, where the probability passes one half.
     """
     labels, building = np.pad(labels, 1), np.pad(building, 1)
-    found = list(shapes(labels, np.take(wanted, labels), transform=Affine.translation(-1, -1)))
-    if not found:
+    start, heading, ring_of, label_of = borders(labels, wanted)
+    if not len(start):
         return np.empty(0, object), np.empty(0, int)
-    owners = np.array([int(label) for _, label in found])
-    rings = [ring for shape, _ in found for ring in shape["coordinates"]]
-    polygon_of = np.repeat(np.arange(len(found)), [len(shape["coordinates"]) for shape, _ in found])
-    ring_of = np.repeat(np.arange(len(rings)), [len(ring) for ring in rings])
-    corners = np.array([corner for ring in rings for corner in ring]).astype(int) + 1
-
-    # Cut each straight run into sides of single pixels.
-    runs = np.diff(corners, axis=0)
-    lengths = np.abs(runs).sum(axis=1) * (ring_of[1:] == ring_of[:-1])
-    run = np.repeat(np.arange(len(runs)), lengths)
-    heading = np.sign(runs)[run]
-    start = corners[run] + heading * (np.arange(len(run)) - np.repeat(np.cumsum(lengths) - lengths, lengths))[:, None]
-    ring_of = ring_of[run]
+    owners, polygon_of = np.unique(label_of[np.diff(ring_of, prepend=-1) > 0], return_inverse=True)
 
     # The two pixels that a side parts: `first` is left of it or above it.
     across = np.abs(heading[:, ::-1])
@@ -47,8 +35,8 @@ def trace(labels: np.ndarray, wanted: np.ndarray, building: np.ndarray) -> tuple
 
     # Where three areas meet, the pixel corner itself stays, or a tiny triangle would belong to none of them.
     x, y = start.T
-    around = np.sort([labels[y - 1, x - 1], labels[y - 1, x], labels[y, x - 1], labels[y, x]], axis=0)
-    junction = np.count_nonzero(np.diff(around, axis=0), axis=0) >= 2
+    nw, ne, sw, se = labels[y - 1, x - 1], labels[y - 1, x], labels[y, x - 1], labels[y, x]
+    junction = np.sum([ne != nw, (sw != nw) & (sw != ne), (se != nw) & (se != ne) & (se != sw)], axis=0) >= 2
     used = np.column_stack([junction, np.ones(len(points), bool)]).ravel()
     ordered = np.stack([start, points], axis=1).reshape(-1, 2)[used] - 1
     outlines = shapely.linearrings(ordered, indices=np.repeat(ring_of, 2)[used])
