@@ -14,10 +14,10 @@ from rasterio.features import rasterize
 from raster_files import write
 from rooftrace.blocks import predict
 from rooftrace.buildings import UNCALIBRATED
-from rooftrace.detection import Survey
 from rooftrace.imagery import open_imagery
 from rooftrace.model import Region
 from rooftrace.options import ReadOptions
+from rooftrace.survey import Survey
 
 ORIGIN = Affine.scale(0.3, -0.3)
 FINE = 4

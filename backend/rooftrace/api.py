@@ -26,6 +26,7 @@ def detect(
     bands: Sequence[int] | None = None,
     crs: str | None = None,
     pixel_size: float | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> geopandas.GeoDataFrame:
     """Find the buildings in a raster, a folder of rasters, a URL, or several of these.
@@ -34,7 +35,9 @@ def detect(
     The result is in the first raster's CRS, with the columns `confidence`, `area_m2`, `size_class` and `region`.
     Bad input raises `RooftraceError`.
     """
-    options = Options(model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size))
+    options = Options(
+        model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size), scheduler=scheduler
+    )
     detection = Detection(_sources(image), options, None if area is None else _layer(area, "area"))
     found = list(detection.features(progress))
     columns = {

@@ -1,9 +1,11 @@
 """A block's probabilities: a pure function of the imagery, the block's place on the grid and the network."""
 
-from dataclasses import dataclass
+import struct
+from dataclasses import astuple, dataclass
 
 import cv2
 import numpy as np
+import pyarrow as pa
 
 from .grid import Window
 from .imagery import Mosaic
@@ -15,6 +17,7 @@ HALO_PX = 64
 
 BUILDING, EDGE, ROAD = range(3)
 HALF = 128
+_HEADER = struct.Struct("<5q")
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,20 @@ def predict(mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zo
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]
     return Patch(kept, cv2.bitwise_and(fine, fine, mask=valid[kept.within(around)]), region)
+
+
+def packed(patch: Patch | None) -> bytes:
+    """For the journal, and for the way back from a cluster."""
+    if patch is None:
+        return b""
+    planes = np.array(cv2.split(patch.probabilities))
+    return _HEADER.pack(*astuple(patch.window), patch.region) + pa.Codec("zstd", 1).compress(planes, asbytes=True)
+
+
+def unpacked(data: bytes) -> Patch | None:
+    if not data:
+        return None
+    *sides, region = _HEADER.unpack_from(data)
+    height, width = (window := Window(*sides)).shape
+    planes = np.frombuffer(pa.decompress(data[_HEADER.size :], 3 * height * width, "zstd"), np.uint8)
+    return Patch(window, cv2.merge(list(planes.reshape(3, height, width))), region)

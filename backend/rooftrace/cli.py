@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` comes at once."""
 
+import gc
 import logging
 import re
 import sys
@@ -67,6 +68,7 @@ def detect(
     pixel_size: PixelSize = None,
     probability: Annotated[Path | None, Option(help="Also write the building probability, as a COG.")] = None,
     preview: Annotated[Path | None, Option(help="Also write a .png or .jpg of the outlines on the imagery.")] = None,
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler's address, to use its workers.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -77,7 +79,7 @@ def detect(
     from .vectors import read_layer
 
     with reporter.progress("Detecting") as progress:
-        options = Options(model, region, device, outlines, quality, roads, _reading(bands, crs, pixel_size))
+        options = Options(model, region, device, outlines, quality, roads, _reading(bands, crs, pixel_size), scheduler)
         detection = Detection(images, options, read_layer(area, "area") if area else None)
         written = write_detection(detection, Destinations(output, probability, preview, overwrite), progress)
     lines = [f"Wrote {count:,} {layer} to {written.paths[layer]}" for layer, count in written.counts.items()]
@@ -253,10 +255,29 @@ def demo(
     reporter.result(f"See {preview}")
 
 
-def main() -> None:
-    logging.getLogger("rooftrace").addHandler(reporter)
+@app.command(hidden=True)
+def serve() -> None:
+    from . import serving
+
+    serving.serve(_run)
+
+
+def _run(arguments: list[str]) -> int:
+    reporter.start()
     try:
-        app(prog_name="rooftrace")
+        app(arguments, prog_name="rooftrace")
     except (RooftraceError, OSError) as error:
         reporter.problem("error", str(error))
-        sys.exit(1)
+        return 1
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0
+
+
+def main() -> None:
+    logging.getLogger("rooftrace").addHandler(reporter)
+    # Searching the libraries' many lasting objects for cycles is a good part of starting and of ending.
+    gc.set_threshold(50_000)
+    code = _run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -1,43 +1,40 @@
 """One detection, from imagery to layers: the path that every interface takes."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import compress
-from typing import TypeVar
+from pathlib import Path
 
 import numpy as np
 import shapely
 
-from .blocks import BLOCK_PX, Patch
+from .blocks import Patch
 from .buildings import confidence
 from .errors import RooftraceError
+from .extras import require
 from .grid import Frame, Window
 from .home import current_model
 from .imagery import Mosaic, open_imagery
-from .model import Region, load_model
-from .options import Options, Outlines, Source
-from .outlines import Footprints, outline, settled
+from .journal import Journal
+from .model import load_model
+from .options import Options, Source
+from .outlines import Footprints
 from .prediction import Predictor
 from .roads import RoadMap
-from .seams import Sheet, Stitcher
 from .sizes import size_class
-from .vectors import Layer, polygons
+from .survey import BlockFunction, Survey
+from .vectors import Layer
+from .versions import version_of
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Gets the number of finished blocks and of all blocks."""
-BlockFunction = Callable[[Window], Patch | None]
 
 LAYER_FIELDS: dict[str, dict[str, type]] = {
     "buildings": {"confidence": float, "area_m2": float, "size_class": str, "region": str},
     "roads": {"length_m": float},
 }
-WORKERS = min(os.cpu_count() or 1, 7) + 1
 
 
 @dataclass(frozen=True)
@@ -57,70 +54,6 @@ class Features:
                 shapely.get_parts(shapely.make_valid(shapes[index], method="structure")), key=shapely.area
             )
         return shapely.orient_polygons(shapes)
-
-
-@dataclass
-class Survey:
-    """The sweep over one mosaic. With an area, in pixels of the grid, it finds the buildings that touch the area."""
-
-    mosaic: Mosaic
-    area: shapely.Geometry | None = None
-    block_px: int = BLOCK_PX
-    workers: int = WORKERS
-    blocks: list[Window] = field(init=False)
-
-    def __post_init__(self) -> None:
-        covered = self.mosaic.footprints
-        if self.area is not None:
-            shapely.prepare(self.area)
-            covered = polygons(shapely.get_parts(shapely.intersection(covered, self.area)))
-        blocks: set[Window] = set()
-        for part in covered:
-            near = list(Window.around(*part.bounds).cells(self.block_px))
-            blocks.update(compress(near, shapely.intersects(part, shapely.box(*np.array([b.bounds for b in near]).T))))
-        self.blocks = sorted(blocks)
-
-    def footprints(
-        self, predict: BlockFunction, regions: Sequence[Region], style: Outlines,
-        on_block: Callable[[Window, Patch | None], None] = lambda block, patch: None,
-    ) -> Iterator[Footprints]:  # fmt: skip
-        pool = ThreadPoolExecutor(self.workers)
-        try:
-            draw = partial(outline, regions=regions, style=style)
-            for found in settled(_mapped(pool, draw, self._sheets(pool, predict, on_block), self.workers)):
-                yield found if self.area is None else found.where(shapely.intersects(self.area, found.polygons))
-        finally:
-            pool.shutdown(cancel_futures=True)
-            self.mosaic.close()
-
-    def _sheets(
-        self, pool: Executor, predict: BlockFunction, on_block: Callable[[Window, Patch | None], None]
-    ) -> Iterator[Sheet]:
-        stitcher = Stitcher(self.block_px, self.mosaic.covers)
-        blocks = self.blocks
-        while blocks:
-            for block, patch in zip(blocks, _mapped(pool, predict, blocks, self.workers), strict=True):
-                on_block(block, patch)
-                if sheet := stitcher.add(block, patch):
-                    yield sheet
-            # Roofs on the area's border may run on into blocks outside it.
-            wanted = [
-                h.window
-                for h in stitcher.held
-                if self.area is None or self.area.intersects(shapely.box(*h.window.bounds))
-            ]
-            blocks = sorted({block for window in wanted for block in stitcher.awaited(window)})
-
-
-def _mapped(pool: Executor, work: Callable[[Task], Result], tasks: Iterable[Task], ahead: int) -> Iterator[Result]:
-    """`pool.map`, but only so many tasks ahead of the consumer, which keeps memory flat."""
-    running: deque[Future[Result]] = deque()
-    for task in tasks:
-        running.append(pool.submit(work, task))
-        if len(running) > ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
 
 
 class Detection:
@@ -148,10 +81,46 @@ class Detection:
                 f"The area in {area.name} does not overlap {self.rasters[0].name}. Check its place and its CRS."
             )
 
+    @property
+    def block_count(self) -> int:
+        return sum(len(survey.blocks) for survey in self.surveys)
+
+    def facts(self) -> object:
+        """All that the blocks' probabilities depend on."""
+        options = self._options
+        code = [hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(Path(__file__).parent.glob("*.py"))]
+        choices = options.region, options.quality, options.device, asdict(options.reading)
+        grids = [survey.mosaic.grid.zone for survey in self.surveys]
+        return code, self._model.checksum, choices, grids, list(map(version_of, self.rasters))
+
     def features(
-        self, progress: Progress | None = None, on_patch: Callable[[Patch], None] | None = None
+        self, progress: Progress | None = None, on_patch: Callable[[Patch], None] | None = None,
+        journal: Journal | None = None,
+    ) -> Generator[Features, None, None]:  # fmt: skip
+        with self._block_functions() as functions:
+            if journal:
+                functions = [partial(journal.recall, index, predict) for index, predict in enumerate(functions)]
+            yield from self._features(functions, progress, on_patch)
+
+    @contextmanager
+    def _block_functions(self) -> Iterator[list[BlockFunction]]:
+        """One for each survey."""
+        mosaics = [survey.mosaic for survey in self.surveys]
+        if not self._options.scheduler:
+            yield [partial(self._predictor, mosaic) for mosaic in mosaics]
+            return
+        require("cluster", "--scheduler")
+        from .cluster import Cluster
+
+        with closing(Cluster(self._options.scheduler, self._model, self._options, mosaics)) as cluster:
+            for survey in self.surveys:  # Our threads now only wait, each for one block.
+                survey.workers += 2 * cluster.threads
+            yield [partial(cluster.predict, index) for index in range(len(mosaics))]
+
+    def _features(
+        self, functions: Sequence[BlockFunction], progress: Progress | None, on_patch: Callable[[Patch], None] | None
     ) -> Iterator[Features]:
-        done, total = 0, sum(len(survey.blocks) for survey in self.surveys)
+        done, total = 0, self.block_count
 
         def on_block(roads: RoadMap, block: Window, patch: Patch | None) -> None:
             nonlocal done
@@ -163,10 +132,10 @@ class Detection:
             if progress:
                 progress(done, max(done, total))
 
-        for survey in self.surveys:
+        for survey, predict in zip(self.surveys, functions, strict=True):
             roads = RoadMap(survey.block_px)
             for found in survey.footprints(
-                partial(self._predictor, survey.mosaic),
+                predict,
                 self._model.regions,
                 self._options.outlines,
                 partial(on_block, roads),

@@ -1,7 +1,9 @@
 """Writing files so that only complete ones ever stand under their final name."""
 
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,9 +31,20 @@ def check_writable(path: Path, overwrite: bool) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft to write. If the block succeeds, it and any sidecar files replace `path` and its sidecars."""
     path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".rooftrace-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=_draft_prefix(path), dir=path.parent) as folder:
         yield Path(folder, path.name)
         for draft in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
             with draft.open("rb+") as file:  # Or a power cut could leave the new name on an empty file.
                 os.fsync(file.fileno())
             os.replace(draft, path.with_name(draft.name))
+
+
+def clear_drafts(path: Path) -> None:
+    """Remove what a killed process left. Only for a caller that alone may write `path`."""
+    path = path.resolve()
+    for folder in path.parent.glob(f"{_draft_prefix(path)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".rooftrace-{zlib.crc32(os.fsencode(path.name)):08x}-"

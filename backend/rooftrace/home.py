@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from .errors import RooftraceError, first_line
+from .files import clear_drafts
 from .model import Model, bundled_model, save_model
 
 KEPT_CHANGES = 10
@@ -44,8 +45,9 @@ def changing() -> Iterator[Callable[[Model], None]]:
 def _add(model: Model) -> None:
     history = _history()
     number = int(history[-1].stem) + 1 if history else 1
+    clear_drafts(path := models_folder() / f"{number:06}.rooftrace")
     try:
-        save_model(model, models_folder() / f"{number:06}.rooftrace")
+        save_model(model, path)
     except OSError as error:
         raise RooftraceError(
             f"The model could not be stored in {models_folder()} ({first_line(error)}), and is unchanged. "

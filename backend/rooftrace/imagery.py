@@ -3,7 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -37,7 +39,8 @@ class Mosaic:
         self.rasters = rasters
         self.grid = grid
         self.footprints = np.array([raster.footprint(grid) for raster in rasters])
-        self._index = shapely.STRtree(self.footprints)
+        parts, self._raster_of = shapely.get_parts(self.footprints, return_index=True)
+        self._index = shapely.STRtree(parts)
         self._zoomed = {1.0: self}
 
     @property
@@ -55,7 +58,7 @@ class Mosaic:
         return bool(self.rasters_in(window))
 
     def rasters_in(self, window: Window) -> list[int]:
-        return sorted(self._index.query(shapely.box(*window.bounds), "intersects"))
+        return np.unique(self._raster_of[self._index.query(shapely.box(*window.bounds), "intersects")]).tolist()
 
     def read(self, window: Window) -> Picture:
         rgb = np.full((*window.shape, 3), NO_DATA_GREY, np.uint8)
@@ -75,10 +78,6 @@ class Mosaic:
                 valid |= cracks.view(bool)
         return Picture(window, rgb, valid)
 
-    def close(self) -> None:
-        for raster in self.rasters:
-            raster.close()
-
     def share_stretches(self) -> None:
         """Adjoining tiles of one kind are one scene, and get one stretch."""
         deep = [index for index, raster in enumerate(self.rasters) if raster.samples.size]
@@ -86,7 +85,7 @@ class Mosaic:
             return
         scenes = shapely.get_parts(shapely.union_all(shapely.buffer(self.footprints[deep], 2, quad_segs=1)))
         members = defaultdict(list)
-        for index, scene in shapely.STRtree(scenes).query(self.footprints[deep], "within").T:
+        for index, scene in shapely.STRtree(scenes).query(shapely.point_on_surface(self.footprints[deep]), "within").T:
             raster = self.rasters[deep[index]]
             members[scene, raster.dtype, raster.bands.colour].append(raster)
         for rasters in members.values():
@@ -119,7 +118,8 @@ def list_rasters(sources: Iterable[Source]) -> list[str]:
 
 def open_imagery(sources: Iterable[Source], pixel_size_m: float, options: ReadOptions) -> list[Mosaic]:
     """One mosaic for each part of the world that the sources show. The first raster stays the first."""
-    rasters = [Raster(source, options) for source in list_rasters(sources)]
+    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
+        rasters = list(pool.map(partial(Raster, options=options), list_rasters(sources)))
     zones: dict[int | None, list[Raster]] = defaultdict(list)
     for raster in rasters:
         if raster.longitude is None:

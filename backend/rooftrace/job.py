@@ -1,13 +1,19 @@
 """A detection that ends in files."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from .detection import Detection, Progress
 from .errors import RooftraceError, first_line
+from .files import clear_drafts
+from .journal import Journal
 from .output import VectorOutput
 from .pictures import Preview, check_picture, probability_file
+
+MIN_JOURNAL_BLOCKS = 8
+"""A shorter run is over in a second or two."""
 
 
 @dataclass(frozen=True)
@@ -32,21 +38,39 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
         check_picture(to.preview, (".png", ".jpg", ".jpeg"), detection.surveys, to.overwrite)
 
     try:
-        _write(detection, to, vectors, progress)
+        with _journal(detection, to) as journal:
+            _write(detection, to, vectors, progress, journal)
     except OSError as error:
         raise RooftraceError(
-            f"The results for {to.vectors} could not be written ({first_line(error)}). Check the free disk space."
+            f"The results for {to.vectors} could not be written ({first_line(error)}). Free some disk space."
         ) from None
     return vectors
 
 
-def _write(detection: Detection, to: Destinations, vectors: VectorOutput, progress: Progress) -> None:
+@contextmanager
+def _journal(detection: Detection, to: Destinations) -> Iterator[Journal | None]:
+    if detection.block_count < MIN_JOURNAL_BLOCKS:
+        yield None
+        return
+    journal, finished = Journal(to.vectors.with_name(f"{to.vectors.name}.resume"), detection.facts()), False
+    try:
+        for path in filter(None, (to.vectors, to.probability, to.preview)):
+            clear_drafts(path)
+        yield journal
+        finished = True
+    finally:
+        journal.close(finished)
+
+
+def _write(
+    detection: Detection, to: Destinations, vectors: VectorOutput, progress: Progress, journal: Journal | None
+) -> None:
     preview = Preview(detection.surveys[0]) if to.preview else None
     with vectors, ExitStack() as files:
         on_patch = (
             files.enter_context(probability_file(to.probability, detection.surveys[0])) if to.probability else None
         )
-        for features in detection.features(progress, on_patch):
+        for features in files.enter_context(closing(detection.features(progress, on_patch, journal))):
             vectors.add(features)
             if preview:
                 preview.add(features)

@@ -5,6 +5,7 @@ import json
 import os
 import unicodedata
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ class Region:
     min_confidence: float = MIN_CONFIDENCE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """`graph` is ONNX that takes the weights as inputs, so that one graph serves every region.
 
@@ -73,6 +74,8 @@ class Model:
     has_roads: bool
     licence: str
     eye: bytes = b""
+    checksum: str = ""
+    """Of the file that it was read from."""
 
     def find(self, name: str) -> int | None:
         """The place of a region among the others. Case and the spelling of accents make no difference."""
@@ -100,6 +103,13 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     path = Path(path)
     if not path.is_file():
         raise RooftraceError(f"The model file {path} does not exist. Check the path.")
+    status = path.stat()
+    return _read(path, (status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+
+
+@lru_cache(2)
+def _read(path: Path, version: object) -> Model:
+    """An unchanged file gives the same object, whose runtimes are then still warm."""
     try:
         with safe_open(path, "numpy") as stored:
             about = json.loads(stored.metadata()["rooftrace"])
@@ -108,13 +118,13 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                     f"{path} was made by a newer Rooftrace (format {about['format']}). Upgrade to use it."
                 )
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        if about.pop("sha256") != _digest(about, tensors):
+        if (checksum := about.pop("sha256")) != _digest(about, tensors):
             raise ValueError("its checksum does not match")
         regions = tuple(_region(index, region, tensors) for index, region in enumerate(about["regions"]))
         return Model(
             tensors["graph"].tobytes(), under("encoder.", tensors), regions,
             about["pixel_size_m"], about["size_specific"], about["has_roads"], about["licence"],
-            tensors["eye"].tobytes() if about["format"] > 1 else b"",
+            tensors["eye"].tobytes() if about["format"] > 1 else b"", checksum,
         )  # fmt: skip
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise RooftraceError(
@@ -181,5 +191,5 @@ def _digest(about: dict[str, object], tensors: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tensor.shape}".encode())
-        digest.update(tensor.tobytes())
+        digest.update(np.ascontiguousarray(tensor).data)
     return digest.hexdigest()

@@ -40,6 +40,7 @@ class Options:
     quality: Quality = "fast"
     roads: bool = False
     reading: ReadOptions = ReadOptions()
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         for name, kind in (("device", Device), ("outlines", Outlines), ("quality", Quality)):

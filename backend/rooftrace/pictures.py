@@ -14,11 +14,12 @@ from rasterio._err import CPLE_BaseError
 
 from .bands import PROBABILITY_BAND
 from .blocks import BUILDING, Patch
-from .detection import Features, Survey
+from .detection import Features
 from .errors import RooftraceError, first_line
 from .files import check_writable, replacing
 from .grid import Window
 from .raster import GDAL_OPTIONS
+from .survey import Survey
 
 PREVIEW_PX = 2400
 COLOURS = {"small": (0, 229, 255), "medium": (255, 235, 59), "large": (255, 64, 200), "roads": (255, 255, 255)}
@@ -49,7 +50,7 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
     side = grid.pixel_size_m if grid.crs else grid.pixel_size_m / survey.mosaic.rasters[0].georeference.frame.unit_m
     transform = Affine(side, 0, extent.left * side, 0, -side, -extent.top * side)
     height, width = extent.shape
-    totals = []
+    total = 0
     with replacing(path) as draft, rasterio.Env(**GDAL_OPTIONS):
         # A COG can only be made as a copy of a finished raster.
         plain = draft.with_suffix(".blocks")
@@ -60,12 +61,13 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
             dataset.set_band_description(1, PROBABILITY_BAND)
 
             def write(patch: Patch) -> None:
+                nonlocal total
                 if part := patch.window & extent:
                     percent = cv2.convertScaleAbs(
                         patch.probabilities[part.within(patch.window)][..., BUILDING], alpha=100 / 255
                     )
                     dataset.write(percent, 1, window=rasterio.windows.Window.from_slices(*part.within(extent)))
-                    totals.append(percent.sum())
+                    total += percent.sum()
 
             yield write
         try:
@@ -77,7 +79,7 @@ def probability_file(path: Path, survey: Survey) -> Iterator[Callable[[Patch], N
         plain.unlink()
         # GDAL writes much on closing a file, and does not report a failure then.
         with rasterio.open(draft) as back:
-            if sum(back.read(window=window).sum() for _, window in back.block_windows()) != sum(totals):
+            if sum(back.read(window=window).sum() for _, window in back.block_windows()) != total:
                 raise OSError(f"only a part of {path} was stored")
 
 

@@ -3,17 +3,20 @@
 import threading
 from functools import lru_cache, partial
 
+import numpy as np
+
 from .blocks import Patch, predict
 from .grid import Window
 from .imagery import Mosaic
 from .looks import RegionChoice
 from .model import AUTO, Model
-from .options import Options
+from .options import Device, Options
 from .runtime import Runtime, start_runtime
 from .views import from_all_views
 
-RUNTIMES_KEPT = 3
+RUNTIMES_KEPT = 2
 """Each holds about 200 MB."""
+_starting = threading.Lock()
 
 
 class Predictor:
@@ -25,15 +28,20 @@ class Predictor:
         auto = options.region == AUTO
         self._region = 0 if auto else model.index(options.region)
         self._choice = RegionChoice(model) if auto and model.eye and len(model.regions) > 1 else None
-        self._runtimes = lru_cache(RUNTIMES_KEPT)(self._start)
-        self._lock = threading.Lock()
 
     def __call__(self, mosaic: Mosaic, block: Window) -> Patch | None:
         region = self._choice(mosaic, block) if self._choice else self._region
-        with self._lock:
-            runtime = self._runtimes(region)
+        runtime: Runtime = partial(self._run, region)
+        if self._options.quality == "best":
+            runtime = partial(from_all_views, runtime)
         return predict(mosaic, runtime, block, region, self._model.regions[region].zoom)
 
-    def _start(self, region: int) -> Runtime:
-        runtime = start_runtime(self._model, self._model.regions[region], self._options.device)
-        return partial(from_all_views, runtime) if self._options.quality == "best" else runtime
+    def _run(self, region: int, rgb: np.ndarray) -> np.ndarray:
+        with _starting:
+            runtime = _warm_runtime(self._model, region, self._options.device)
+        return runtime(rgb)
+
+
+@lru_cache(RUNTIMES_KEPT)
+def _warm_runtime(model: Model, region: int, device: Device) -> Runtime:
+    return start_runtime(model, model.regions[region], device)

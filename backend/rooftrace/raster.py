@@ -2,10 +2,12 @@
 
 import os
 import re
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
+from functools import lru_cache, partial
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -22,6 +24,7 @@ from .georeference import locate
 from .grid import Grid, Window
 from .options import ReadOptions
 from .stretch import Stretch, fit_stretch, to_rgb
+from .strips import Strips
 
 MAX_PIXEL_SIZE_M = 1.25
 MAX_SIDE_KM = 1500
@@ -31,7 +34,7 @@ NO_DATA_GREY = 115
 OVERVIEW_PX = 1024
 STRETCH_SAMPLES = 20_000
 GDAL_OPTIONS = {
-    "GDAL_CACHEMAX": 192 << 20,
+    "GDAL_CACHEMAX": 64 << 20,
     # By default a truncated JPEG is only a warning, and its missing part is made up.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
 }
@@ -50,22 +53,20 @@ class Raster:
     """Opening settles bands, georeference, collars and stretch once, so that every window is read alike."""
 
     def __init__(self, source: str, options: ReadOptions) -> None:
-        self.source = source
+        self.source = os.path.abspath(source) if os.path.isfile(source) else source
         self.name = without_secrets(source)
-        self._stream: DatasetReader | None = None
-        self._lock = threading.Lock()
         if os.path.isfile(source) and not os.path.getsize(source):
             raise RooftraceError(f"{self.name} is empty (0 bytes). Copy or download it again.")
         if not os.path.exists(source) and not _GDAL_ADDRESS.match(source):
             raise RooftraceError(f"{self.name} does not exist. Check the path.")
-        self._streamed = False
-        with self._open() as dataset:
+        with self._reading(), rasterio.open(self.source) as dataset:
             self._inspect(dataset, options)
 
     def _inspect(self, dataset: DatasetReader, options: ReadOptions) -> None:
         if not dataset.count or dataset.dtypes[0].startswith("complex"):
             raise RooftraceError(f"{self.name} holds no plain image. Export the image you want from it as a GeoTIFF.")
         self.extent = Window(0, 0, dataset.height, dataset.width)
+        self.files: list[str] = dataset.files
         self.georeference = locate(dataset, self.name, options.crs, options.pixel_size_m)
         centre = np.array([dataset.width, dataset.height]) / 2
         self.longitude = self.georeference.longitude(centre)
@@ -81,7 +82,7 @@ class Raster:
 
         shrink = max(1.0, max(dataset.shape) / OVERVIEW_PX)
         small = tuple(max(1, round(side / shrink)) for side in dataset.shape)
-        self.bands = choose_bands(dataset, self.name, options.bands, lambda band: dataset.read(band, out_shape=small))
+        self.bands = choose_bands(dataset, self.name, options.bands, partial(_band_glimpse, dataset, small))
         first = self.bands.colour[0] - 1
         self.dtype = np.dtype(dataset.dtypes[first])
         self._nodata = dataset.nodatavals[first]
@@ -95,21 +96,26 @@ class Raster:
             self.dtype = self._palette.dtype
 
         self._collars: list[Collar] = []
-        self.samples = np.empty((len(self.bands.colour), 0), self.dtype)
-        if self.dtype != np.uint8 or self._may_have_collar(dataset):
+        if (self.dtype != np.uint8 and not _slow_to_overlook(dataset)) or self._may_have_collar(dataset):
             overview, _ = self._read(dataset, self.extent, small, Resampling.nearest)
             nodata = self._nodata if self._palette is None else None
             self._collars = find_collars(overview, self.pixel_size_m * shrink, nodata)
-            if self.dtype != np.uint8:
-                samples = overview[:, self._read(dataset, self.extent, small, Resampling.nearest)[1]]
-                chosen = np.random.default_rng(0).permutation(samples.shape[1])[:STRETCH_SAMPLES]
-                self.samples = samples[:, chosen]
+        self.samples = np.empty((len(self.bands.colour), 0), self.dtype)
+        if self.dtype != np.uint8:
+            for windows in _glimpses(dataset, small):
+                parts = (self._read(dataset, window, shape, Resampling.nearest) for window, shape in windows)
+                samples = np.concatenate([values[:, valid] for values, valid in parts], axis=1)
+                if samples.shape[1] > OVERVIEW_PX**2 / 8:
+                    break
+            count = min(samples.shape[1], STRETCH_SAMPLES)
+            self.samples = samples[:, np.random.default_rng(0).choice(samples.shape[1], count, replace=False)]
         self.stretch: Stretch | None = fit_stretch(self.samples)
-        self._streamed = dataset.block_shapes[first][1] == dataset.width > 2 * OVERVIEW_PX
+        self._striped = dataset.block_shapes[first][1] == dataset.width > 2 * OVERVIEW_PX
+        self._outline = _members(dataset) or shapely.box(*self.extent.bounds)
 
-    def footprint(self, grid: Grid) -> shapely.Polygon:
+    def footprint(self, grid: Grid) -> shapely.Geometry:
         """The raster's outline in pixels of the grid."""
-        outline = shapely.segmentize(shapely.box(*self.extent.bounds), 4096)
+        outline = shapely.segmentize(self._outline, 4096)
         return shapely.transform(
             outline, lambda at: grid.from_map(self.georeference.frame, self.georeference.to_map(at))
         )
@@ -129,15 +135,19 @@ class Raster:
         part = Window.around(*in_file.min(axis=0), *in_file.max(axis=0)).grown(3 * step).snapped(step) & whole_steps
         if not part:
             return None
-        with self._open() as dataset:
-            values, valid = self._read(
-                dataset, part, (part.shape[0] // step, part.shape[1] // step), Resampling.average
-            )
+        shrunk = Window(*(side // step for side in astuple(part)))
+        with self._reading():
+            if self._striped:
+                planes = _strips(self, step).read(shrunk)
+                values, valid = planes[:-1], planes[-1] > 0
+            else:
+                with rasterio.open(self.source) as dataset:
+                    values, valid = self._read(dataset, part, shrunk.shape, Resampling.average)
         if not valid.any():
             return None
         picture = to_rgb(values, self.stretch)
         if not valid.all():
-            cv2.copyTo(np.full_like(picture, NO_DATA_GREY), (~valid).view(np.uint8), picture)
+            cv2.copyTo(np.full(picture.shape, NO_DATA_GREY, np.uint8), (~valid).view(np.uint8), picture)
 
         warp[:, 2] -= part.left, part.top
         warp /= step
@@ -150,24 +160,21 @@ class Raster:
             ).view(bool),
         )
 
-    def close(self) -> None:
-        with self._lock:
-            if self._stream is not None:
-                self._stream.close()
-                self._stream = None
+    def strips(self, step: int) -> Strips:
+        """The file, shrunk by this factor. The last plane says which pixels are valid."""
+        dataset = rasterio.open(self.source)
+
+        def decode(window: Window) -> np.ndarray:
+            values, valid = self._read(dataset, window.scaled(step), window.shape, Resampling.average)
+            return np.concatenate([values, valid[None]], dtype=values.dtype)
+
+        return Strips(Window(0, 0, self.extent.bottom // step, self.extent.right // step), decode)
 
     @contextmanager
-    def _open(self) -> Iterator[DatasetReader]:
+    def _reading(self) -> Iterator[None]:
         try:
             with rasterio.Env(**GDAL_OPTIONS):
-                if self._streamed:
-                    # Rows span the whole file. One shared handle keeps them cached for the blocks next door.
-                    with self._lock:
-                        self._stream = self._stream or rasterio.open(self.source)
-                        yield self._stream
-                else:
-                    with rasterio.open(self.source) as dataset:
-                        yield dataset
+                yield
         except RasterioError as error:
             raise RooftraceError(
                 f"{self.name} cannot be read as an image ({without_secrets(first_line(error))}). "
@@ -178,20 +185,21 @@ class Raster:
         """Look at the corners and the middles of the sides, which spares most rasters a reading of the whole."""
         if self._nodata == 255:
             return True
-        for row in (0, dataset.height // 2, dataset.height - 1):
-            for col in (0, dataset.width // 2, dataset.width - 1):
-                pixel, valid = self._read(dataset, Window(row, col, row + 1, col + 1), (1, 1), Resampling.nearest)
-                if valid.all() and any(
-                    is_plain(pixel, v, noise_of(self.dtype)).all() for v in filling_values(self.dtype)
-                ):
-                    return True
-        return False
+        rows, cols = ([0, side // 2, side - 1] for side in dataset.shape)
+        if max(dataset.shape) <= OVERVIEW_PX / 2:  # Small tiles come in thousands: one reading, not nine.
+            values, valid = self._read(dataset, self.extent, dataset.shape, Resampling.nearest)
+            pixels = values[:, rows][:, :, cols][:, valid[rows][:, cols]]
+        else:
+            spots = (Window(row, col, row + 1, col + 1) for row in rows for col in cols)
+            found = (self._read(dataset, spot, (1, 1), Resampling.nearest) for spot in spots)
+            pixels = np.hstack([values[:, valid] for values, valid in found])
+        return any(is_plain(pixels, value, noise_of(self.dtype)).any() for value in filling_values(self.dtype))
 
     def _read(
         self, dataset: DatasetReader, part: Window, shape: tuple[int, ...], resampling: Resampling
     ) -> tuple[np.ndarray, np.ndarray]:
         """Part of the file at this shape: its values, (bands, height, width), and which of them are imagery."""
-        where = {"window": ((part.top, part.bottom), (part.left, part.right)), "out_shape": shape}
+        where = {"window": _ranges(part), "out_shape": shape}
         valid = np.ones(shape, bool)
         if self._masked:
             valid &= dataset.read_masks(self.bands.colour[0], **where) > 0
@@ -219,3 +227,55 @@ class Raster:
             cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width
             valid &= ~collar.covers(values, rows, cols)
         return values, valid
+
+
+_strips = lru_cache(4)(Raster.strips)
+
+
+def close_rasters() -> None:
+    """Let go of the files that reading keeps open."""
+    _strips.cache_clear()
+
+
+def _slow_to_overlook(dataset: DatasetReader) -> bool:
+    return min(dataset.shape) > 4 * OVERVIEW_PX and not dataset.overviews(1)
+
+
+def _glimpses(dataset: DatasetReader, small: tuple[int, ...]) -> Iterator[list[tuple[Window, tuple[int, ...]]]]:
+    """Choices of windows and shapes to sample by. The last is the whole file, which is slow without overviews."""
+    whole = Window(0, 0, *dataset.shape)
+    if _slow_to_overlook(dataset):
+        corners = ((cell.top, cell.left) for cell in whole.divided(16, 16))
+        yield [(Window(0, 0, 64, 64).shifted(*corner), (64, 64)) for corner in corners]
+    yield [(whole, small)]
+
+
+def _band_glimpse(dataset: DatasetReader, small: tuple[int, ...], band: int) -> np.ndarray:
+    for windows in _glimpses(dataset, small):
+        values = np.vstack([dataset.read(band, window=_ranges(window), out_shape=shape) for window, shape in windows])
+        if np.mean(values != 0) > 1 / 8:
+            break
+    return values
+
+
+def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (window.top, window.bottom), (window.left, window.right)
+
+
+def _members(dataset: DatasetReader) -> shapely.Geometry | None:
+    """Where a VRT has files. A mosaic of scattered villages is nearly all empty, and its blocks need no visit."""
+    if dataset.driver != "VRT":
+        return None
+    tree = ElementTree.fromstring(dataset.tags(ns="xml:VRT").get("xml:VRT", "<none/>"))  # nosec B314: GDAL wrote it.
+    places = [source.find("DstRect") for source in tree.iterfind("VRTRasterBand/*") if source.tag.endswith("Source")]
+    if not places or None in places:
+        return None
+    x, y, width, height = np.array(
+        [
+            [float(place.attrib[key]) for key in ("xOff", "yOff", "xSize", "ySize")]
+            for place in places
+            if place is not None
+        ]
+    ).T
+    boxes = shapely.box(np.floor(x), np.floor(y), np.ceil(x + width), np.ceil(y + height))
+    return shapely.clip_by_rect(shapely.union_all(boxes), 0, 0, dataset.width, dataset.height)

@@ -16,9 +16,13 @@ class Reporter(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
+        self.start()
+        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def start(self) -> None:
+        """Before each command."""
         self.as_json = False
         self._warnings = 0
-        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._warnings += 1

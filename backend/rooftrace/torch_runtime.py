@@ -1,6 +1,8 @@
 """Runs the network with torch: on GPUs, and during training. Needs no geospatial library."""
 
 import threading
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from .errors import RooftraceError
 from .model import Model, Region
 from .network import Network, Probabilities, detector
 
+GPU_BATCH = 8
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
@@ -53,15 +56,57 @@ def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
 
 
-class TorchRuntime:
-    """See `runtime.Runtime`. The network must be in evaluation mode."""
+@dataclass(eq=False)
+class _Job:
+    rgb: torch.Tensor
+    answer: torch.Tensor | None = None
 
-    def __init__(self, network: torch.nn.Module, device: torch.device) -> None:
+
+class TorchRuntime:
+    """See `runtime.Runtime`. The network must be in evaluation mode.
+
+    Each thread moves its own block to the device and back, while another's is computed. Whichever thread gets the
+    device runs the waiting blocks of its shape as one batch.
+    """
+
+    def __init__(self, network: torch.nn.Module, device: torch.device, batch: int | None = None) -> None:
         self._device = device
         self._network = Probabilities(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._batch = batch or (1 if device.type == "cpu" else GPU_BATCH)
+        self._waiting: list[_Job] = []
         self._lock = threading.Lock()
 
+    @torch.inference_mode()
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        with self._lock, torch.inference_mode(), fast_precision(self._device):
-            probabilities: np.ndarray = self._network(torch.from_numpy(rgb)[None].to(self._device))[0].cpu().numpy()
-        return probabilities
+        # The copies wait for their own stream alone.
+        stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        with torch.cuda.stream(stream) if stream else nullcontext():
+            job = _Job(torch.from_numpy(rgb).to(self._device))
+        self._waiting.append(job)
+        with self._lock:
+            while job.answer is None:
+                self._run(
+                    [job, *(j for j in self._waiting if j is not job and j.rgb.shape == rgb.shape)][: self._batch]
+                )
+        with torch.cuda.stream(stream) if stream else nullcontext():
+            return job.answer.cpu().numpy()
+
+    def _run(self, jobs: list[_Job]) -> None:
+        # On a GPU, float16: it is eight times as exact as bfloat16, and older cards have it too.
+        cuda = self._device.type == "cuda"
+        try:
+            with torch.autocast("cuda", torch.float16) if cuda else fast_precision(self._device):
+                answers = self._network(torch.stack([job.rgb for job in jobs]))
+        except torch.OutOfMemoryError:
+            if len(jobs) == 1:
+                self._waiting.remove(jobs[0])
+                raise RooftraceError(
+                    "The GPU has too little free memory for one block. Close other programs, or use --device cpu."
+                ) from None
+            self._batch = len(jobs) // 2
+            return
+        if cuda:
+            torch.cuda.current_stream(self._device).synchronize()
+        for job, answer in zip(jobs, answers, strict=True):
+            job.answer = answer
+            self._waiting.remove(job)

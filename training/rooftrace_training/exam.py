@@ -8,11 +8,11 @@ import numpy as np
 import shapely
 
 from rooftrace.buildings import worth_keeping
-from rooftrace.detection import Survey
 from rooftrace.evaluation import match
 from rooftrace.model import Model, Region
 from rooftrace.options import Options
 from rooftrace.prediction import Predictor
+from rooftrace.survey import Survey
 
 from .sites import Site
 from .validation import fit_calibration

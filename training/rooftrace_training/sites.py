@@ -12,7 +12,6 @@ from rasterio.features import rasterize
 
 from rooftrace.blocks import BLOCK_PX, Patch
 from rooftrace.blocks import ROAD as ROAD_PROBABILITY
-from rooftrace.detection import Survey
 from rooftrace.errors import RooftraceError
 from rooftrace.grid import Window
 from rooftrace.imagery import Mosaic, open_imagery
@@ -21,6 +20,7 @@ from rooftrace.model import Lesson, Region, Shapes
 from rooftrace.options import ReadOptions
 from rooftrace.prediction import Predictor
 from rooftrace.raster import without_secrets
+from rooftrace.survey import Survey
 from rooftrace.vectors import Layer, polygons
 
 from .labelled_part import around, single_buildings, suspects

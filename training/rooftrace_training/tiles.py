@@ -14,6 +14,7 @@ from rooftrace.errors import RooftraceError
 from rooftrace.grid import Window
 from rooftrace.imagery import Mosaic, Picture, list_rasters, open_imagery
 from rooftrace.options import ReadOptions
+from rooftrace.raster import close_rasters
 from rooftrace.vectors import Layer, polygons, read_layer
 
 from .recipe import Place
@@ -83,7 +84,7 @@ def _mosaic_tiles(mosaic: Mosaic, layer: Layer | None, place: Place) -> Iterator
             if picture.valid.any():
                 tile = label(picture, index.geometries[index.query(shapely.box(*window.bounds))], place)
                 yield _shrunk(tile, raster.pixel_size_m / 2) if raster.pixel_size_m > 2.5 * PIXEL_SIZE_M else tile
-    mosaic.close()
+    close_rasters()
 
 
 def _synthetic_tiles() -> Iterator[Tile]:

@@ -11,12 +11,12 @@ import torch
 
 from rooftrace.blocks import predict
 from rooftrace.buildings import UNCALIBRATED
-from rooftrace.detection import Survey
 from rooftrace.evaluation import Scores, match, score
 from rooftrace.imagery import open_imagery
 from rooftrace.model import GENERAL, Region
 from rooftrace.options import ReadOptions
 from rooftrace.runtime import Runtime
+from rooftrace.survey import Survey
 from rooftrace.vectors import polygons, read_layer
 
 from .recipe import Place

@@ -1,0 +1,91 @@
+"""Inputs of many kinds and sizes for the speed benchmark, all made from the Accra scene."""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio import Affine
+from rasterio.windows import Window
+
+from .places import DATA
+
+ACCRA = DATA / "scenes/accra.tif"
+TOWN = Window(3072, 2816, 4096, 4096)
+"""A part that is all imagery."""
+JPEG = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}
+
+
+def _town() -> np.ndarray:
+    with rasterio.open(ACCRA) as scene:
+        return scene.read(window=TOWN)
+
+
+def _write(
+    path: Path, bands: np.ndarray, copies: tuple[int, int], at: tuple[int, int] = (0, 0), **options: Any
+) -> None:
+    """The bands, repeated so many times down and across."""
+    with rasterio.open(ACCRA) as scene:
+        crs, transform = scene.crs, scene.transform @ Affine.translation(*at)
+    count, height, width = bands.shape
+    size = width * copies[1], height * copies[0]
+    with rasterio.open(
+        path, "w", "GTiff", *size, count, crs, transform, bands.dtype, bigtiff="if_safer", **options
+    ) as file:
+        for top in range(0, size[1], 256):
+            file.write(np.tile(bands[:, top % height :][:, :256], copies[1]), window=Window(0, top, size[0], 256))
+
+
+def _mosaic(path: Path, member: Path, corners: Iterable[tuple[int, int]]) -> None:
+    """A VRT that shows one file at each of these (column, row)."""
+    with rasterio.open(member) as file:
+        size, crs, transform = f'xSize="{file.width}" ySize="{file.height}"', file.crs, file.transform
+        width, height = np.max(corners := list(corners), axis=0) + (file.width, file.height)
+    bands = (
+        f'<VRTRasterBand dataType="Byte" band="{band}"><NoDataValue>0</NoDataValue>'
+        + "".join(
+            f"<SimpleSource><SourceFilename>{member}</SourceFilename><SourceBand>{band}</SourceBand>"
+            f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x}" yOff="{y}" {size}/></SimpleSource>'
+            for x, y in corners
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    )
+    place = f"<SRS>{crs}</SRS><GeoTransform>{','.join(map(str, transform.to_gdal()))}</GeoTransform>"
+    path.write_text(f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{place}{"".join(bands)}</VRTDataset>')
+
+
+def _tiles(folder: Path) -> None:
+    folder.mkdir()
+    town = _town()
+    for row, col in product(range(25), range(40)):
+        bands = town[:, row % 16 * 256 :, col % 16 * 256 :][:, :256, :256]
+        _write(folder / f"{row}-{col}.tif", bands, (1, 1), (256 * col, 256 * row), **JPEG)
+
+
+def _sparse(path: Path) -> None:
+    """Twenty villages of 200 m, scattered over 40 x 40 km."""
+    _write(village := path.with_name("village.tif"), _town()[:, :1024, :1024], (1, 1), **JPEG)
+    _mosaic(path, village, np.random.default_rng(0).integers(0, 200_000, (20, 2)).tolist())
+
+
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "tile.tif": lambda path: _write(path, _town()[:, :512, :512], (1, 1), **JPEG),
+    "accra.tif": lambda path: path.symlink_to(ACCRA),
+    "1000-tiles": _tiles,
+    "sparse.vrt": _sparse,
+    "16-bit.tif": lambda path: _write(path, _town().astype(np.uint16) * 7 + 90, (2, 2), tiled=True, compress="lzw"),
+    "100-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (5, 5), **JPEG),
+    "1000-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (10, 25), **JPEG),
+    "striped-50-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (2, 6), compress="deflate", zlevel=1),
+    "striped-500-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (3, 40), compress="deflate", zlevel=1),
+}
+
+
+def made(folder: Path, name: str) -> Path:
+    if not (path := folder.resolve() / name).exists():
+        MAKERS[name](path)
+    return path
