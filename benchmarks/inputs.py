@@ -16,7 +16,7 @@ from .places import DATA
 ACCRA = DATA / "scenes/accra.tif"
 TOWN = Window(3072, 2816, 4096, 4096)
 """A part that is all imagery."""
-JPEG = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}
+JPEG: dict[str, Any] = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}
 
 
 def _town() -> np.ndarray:

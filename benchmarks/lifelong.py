@@ -49,7 +49,7 @@ Run = dict[str, Any]
 
 def lesson(name: str) -> Lesson:
     folder = UNSEEN[name].with_name("teach")
-    return lesson_of([folder], read_layer(folder / LABELS), None, ReadOptions())
+    return lesson_of([folder], ReadOptions(), read_layer(folder / LABELS))
 
 
 def f1_by_place(model: Model, regions: dict[str, str]) -> dict[str, float]:

@@ -51,3 +51,13 @@ def test_metres_in_a_geojson_file_are_explained(tmp_path):
     (tmp_path / "metres.geojson").write_text(shapely.to_geojson(house(0)))
     with pytest.raises(rooftrace.RooftraceError, match=r"metres\.geojson are not degrees"):
         rooftrace.evaluate(layer(house(0)), tmp_path / "metres.geojson")
+
+
+def test_the_comparison_layer_marks_matched_new_and_missing_buildings(village, tmp_path):
+    truth = geopandas.read_file(village / "truth.gpkg")
+    truth[3:].to_file(tmp_path / "found.gpkg")
+    truth[:-2].to_crs(4326).to_file(tmp_path / "reference.geojson")
+    commands.rooftrace("evaluate", tmp_path / "found.gpkg", tmp_path / "reference.geojson", "-o", tmp_path / "a.gpkg")
+    layer = geopandas.read_file(tmp_path / "a.gpkg", layer="comparison")
+    assert layer.status.value_counts().to_dict() == {"matched": len(truth) - 5, "missing": 3, "new": 2}
+    assert rooftrace.evaluate(layer[layer.status == "missing"], truth[:3])["matched_iou"] == 1

@@ -36,7 +36,7 @@ def test_a_file_of_format_2_opens_whole_and_chooses_its_region(village):
     [lesson] = taught.lessons
     assert (taught.zoom, taught.min_confidence, list(taught.autoencoder)) == (1.5, 0.3, ["a"])
     assert (lesson.images, lesson.reading["bands"], lesson.area.name) == (["село.tif"], [3, 2, 1], "area.gpkg")
-    assert shapely.from_wkb(lesson.labels.wkb_hex).area == 81
+    assert shapely.from_wkb(lesson.labels.wkb_hex).area == shapely.from_wkb(lesson.ignored.wkb_hex).area == 81
     found = rooftrace.detect(village / "village.tif", model=path)
     assert set(found.region) == {"село"}
     assert rooftrace.evaluate(found, village / "truth.gpkg")["matched"] >= 5

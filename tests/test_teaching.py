@@ -63,8 +63,8 @@ def names():
     return [region["name"] for region in regions.describe()["regions"]]
 
 
-def prepared(image, labels, area=None, **plan):
-    lesson = lesson_of([image], read_layer(labels), area and read_layer(area), ReadOptions())
+def prepared(image, *layers, **plan):
+    lesson = lesson_of([image], ReadOptions(), *map(read_layer, layers))
     return teaching.Teaching(load_model(bundled_model()), "new", lesson, Plan(**plan), CPU)
 
 
@@ -159,6 +159,17 @@ def test_unlabelled_roofs_are_not_learnt_as_background(village, places, tmp_path
     truth[west].to_file(tmp_path / "west.gpkg")
     clear_of_the_labels = truth[truth.distance(truth[west].union_all().convex_hull) > 2]
     assert learnt_as_background(prepared(image, tmp_path / "west.gpkg"), clear_of_the_labels) == 0
+
+
+def test_ignored_buildings_are_not_learnt_as_background_even_in_the_area(places, tmp_path):
+    image, labels = places["moss", 3]
+    truth = geopandas.read_file(labels)
+    layers = truth[::2], geopandas.GeoSeries([shapely.box(*truth.total_bounds)], crs=CRS), truth[1::2]
+    paths = [tmp_path / f"{name}.gpkg" for name in ("shown", "area", "hidden")]
+    for layer, path in zip(layers, paths, strict=True):
+        layer.to_file(path)
+    assert learnt_as_background(prepared(image, *paths[:2]), truth) == len(layers[2])
+    assert learnt_as_background(prepared(image, *paths), truth) == 0
 
 
 def test_only_the_area_is_learnt_and_never_nodata(village, tmp_path):

@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import geopandas
 import numpy as np
 
-from .detection import LAYER_FIELDS, Detection, Progress
+from .detection import Detection, Progress
 from .evaluation import Scores, compare
 from .extras import require
+from .features import LAYER_FIELDS
 from .options import TEACHING_STEPS, Device, Options, Outlines, Quality, ReadOptions, Source
 from .outcome import Outcome
 from .vectors import Layer, read_layer
+
+Vectors: TypeAlias = Source | geopandas.GeoDataFrame | Layer
 
 
 def detect(
     image: Source | Iterable[Source],
     *,
-    area: Source | geopandas.GeoDataFrame | None = None,
+    area: Vectors | None = None,
     region: str = "auto",
     model: Source | None = None,
     device: Device = "auto",
@@ -38,7 +42,7 @@ def detect(
     options = Options(
         model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size), scheduler=scheduler
     )
-    detection = Detection(_sources(image), options, None if area is None else _layer(area, "area"))
+    detection = Detection(_sources(image), options, _optional(area, "area"))
     found = list(detection.features(progress))
     columns = {
         name: np.concatenate([np.empty(0, float if kind is float else object), *(part.fields[name] for part in found)])
@@ -52,8 +56,9 @@ def teach(
     name: str,
     image: Source | Iterable[Source],
     *,
-    labels: Source | geopandas.GeoDataFrame,
-    area: Source | geopandas.GeoDataFrame | None = None,
+    labels: Vectors,
+    area: Vectors | None = None,
+    ignore: Vectors | None = None,
     steps: int = TEACHING_STEPS,
     device: Device = "auto",
     bands: Sequence[int] | None = None,
@@ -63,33 +68,38 @@ def teach(
 ) -> Outcome:
     """Teach the current model a region, from building footprints that are complete within `area`.
 
+    Polygons in `ignore` are learnt neither as roofs nor as ground.
     The result becomes the current model only if the outcome's `kept` is true. Printing the outcome explains it.
     """
-    layers = _layer(labels, "buildings"), None if area is None else _layer(area, "area")
+    layers = _layer(labels, "buildings"), _optional(area, "area"), _optional(ignore, "ignore")
     require("teach", "Teaching")
     from rooftrace_training import school
 
-    lesson = school.lesson_of(_sources(image), *layers, ReadOptions(bands, crs, pixel_size))
+    lesson = school.lesson_of(_sources(image), ReadOptions(bands, crs, pixel_size), *layers)
     return school.teach(name, lesson, steps, Options(device=device).device, progress or (lambda done, total: None))
 
 
 def evaluate(
-    detected: Source | geopandas.GeoDataFrame,
-    truth: Source | geopandas.GeoDataFrame,
+    detected: Vectors,
+    truth: Vectors,
     *,
-    area: Source | geopandas.GeoDataFrame | None = None,
+    area: Vectors | None = None,
 ) -> Scores:
     """Score footprints against reference ones. The keys are those of `rooftrace evaluate --json`."""
-    return compare(
-        _layer(detected, "buildings"), _layer(truth, "buildings"), None if area is None else _layer(area, "area")
-    )
+    return compare(_layer(detected, "buildings"), _layer(truth, "buildings"), _optional(area, "area")).scores()
 
 
 def _sources(image: Source | Iterable[Source]) -> Iterable[Source]:
     return [image] if isinstance(image, str | os.PathLike) else image
 
 
-def _layer(source: Source | geopandas.GeoDataFrame, role: str) -> Layer:
+def _optional(source: Vectors | None, role: str) -> Layer | None:
+    return None if source is None else _layer(source, role)
+
+
+def _layer(source: Vectors, role: str) -> Layer:
+    if isinstance(source, Layer):
+        return source
     if isinstance(source, str | os.PathLike):
         return read_layer(source, role)
     return Layer.cleaned(f"the given {role}", np.asarray(source.geometry.values), source.crs and source.crs.to_wkt())

@@ -4,14 +4,14 @@ import gc
 import logging
 import re
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from .errors import RooftraceError
+from .errors import RooftraceError, UnopenedImage
 from .extras import require
 from .options import TEACHING_STEPS, Device, Options, Outlines, Quality, ReadOptions
 from .reporting import Reporter
@@ -92,6 +92,8 @@ def teach(
     images: Images,
     labels: Annotated[Path, Option(help="Building footprints, in any vector format and CRS.")],
     area: Annotated[Path | None, Option(help="Polygons inside which every building is labelled.")] = None,
+    ignore: Annotated[Path | None, Option(help="Polygons to learn neither as roofs nor as ground.")] = None,
+    labels_name: Annotated[str | None, Option(hidden=True)] = None,
     steps: Steps = TEACHING_STEPS,
     device: DeviceOption = "auto",
     bands: BandsOption = None,
@@ -102,11 +104,13 @@ def teach(
     """Teach the model a region. It keeps those that it knows."""
     reporter.as_json = as_json
     from . import api
+    from .vectors import read_layer
 
-    reading = _reading(bands, crs, pixel_size)
+    reading, layer = _reading(bands, crs, pixel_size), read_layer(labels)
+    layer = replace(layer, name=labels_name or layer.name)  # QGIS hands over a temporary copy.
     with reporter.progress("Teaching") as progress:
         outcome = api.teach(
-            name, images, labels=labels, area=area, steps=steps, device=device,
+            name, images, labels=layer, area=area, ignore=ignore, steps=steps, device=device,
             bands=reading.bands, crs=crs, pixel_size=pixel_size, progress=progress,
         )  # fmt: skip
     reporter.result(str(outcome), **asdict(outcome), message=str(outcome))
@@ -172,17 +176,17 @@ def export_model(file: Path, overwrite: Overwrite = False) -> None:
     from . import regions
 
     regions.export_model(file, overwrite)
-    reporter.result(f"Wrote {file}")
+    reporter.result(f"Wrote {file}", message=f"Wrote {file}")
 
 
 @regions_app.command("import")
 def import_model(
-    file: Path, replace: Annotated[bool, Option("--replace", help="Even if you have taught regions.")] = False
+    file: Path, replacing: Annotated[bool, Option("--replace", help="Even if you have taught regions.")] = False
 ) -> None:
     """Make a model file the current model."""
     from . import regions
 
-    regions.import_model(file, replace)
+    regions.import_model(file, replacing)
     list_regions()
 
 
@@ -206,17 +210,41 @@ def evaluate(
     detected: Annotated[Path, Argument(help="The footprints to score.")],
     truth: Annotated[Path, Argument(help="The reference footprints.")],
     area: Annotated[Path | None, Option(help="Polygons. Both layers are cut to them.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the matched, new and missing buildings.")
+    ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Score footprints against reference ones."""
-    from . import api
+    # Standard output is to hold one object, so warnings stay on standard error.
+    reporter.as_json, reporter.json_warnings = as_json, False
+    from .evaluation import compare
+    from .vectors import read_layer
 
-    scores = api.evaluate(detected, truth, area=area)
-    # Only now, so that standard output holds one object and no warnings.
-    reporter.as_json = as_json
+    comparison = compare(read_layer(detected), read_layer(truth), read_layer(area, "area") if area else None)
+    if output:
+        from .job import write_comparison
+
+        write_comparison(comparison, output, overwrite)
+    scores = comparison.scores()
     reporter.result(
         "\n".join(f"{name:12} {'-' if value is None else value}" for name, value in scores.items()), **scores
     )
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the device, the model and the packages in use, for a bug report."""
+    reporter.as_json = as_json
+    from importlib.metadata import distributions
+
+    from . import regions
+    from .runtime import auto_device
+
+    about = regions.describe() | {"device": auto_device()}
+    packages = " ".join(sorted({f"{package.name}=={package.version}" for package in distributions()}))
+    reporter.result(f"Device: {about['device']}\nModel: {about['model']}\n{packages}", **about, packages=packages)
 
 
 @app.command()
@@ -267,7 +295,7 @@ def _run(arguments: list[str]) -> int:
     try:
         app(arguments, prog_name="rooftrace")
     except (RooftraceError, OSError) as error:
-        reporter.problem("error", str(error))
+        reporter.problem("error", str(error), **({"unopened": True} if isinstance(error, UnopenedImage) else {}))
         return 1
     except SystemExit as end:
         return int(end.code or 0)

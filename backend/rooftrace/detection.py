@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from .blocks import Patch
 from .buildings import confidence
 from .errors import RooftraceError
 from .extras import require
-from .grid import Frame, Window
+from .features import Features
+from .grid import Window
 from .home import current_model
 from .imagery import Mosaic, open_imagery
 from .journal import Journal
@@ -30,30 +31,6 @@ from .versions import version_of
 
 Progress = Callable[[int, int], None]
 """Gets the number of finished blocks and of all blocks."""
-
-LAYER_FIELDS: dict[str, dict[str, type]] = {
-    "buildings": {"confidence": float, "area_m2": float, "size_class": str, "region": str},
-    "roads": {"length_m": float},
-}
-
-
-@dataclass(frozen=True)
-class Features:
-    """Some of a layer's features, in pixels of their mosaic's grid."""
-
-    layer: str
-    mosaic: Mosaic
-    shapes: np.ndarray
-    fields: dict[str, np.ndarray]
-
-    def in_frame(self, frame: Frame) -> np.ndarray:
-        shapes = shapely.transform(self.shapes, partial(self.mosaic.grid.to_map, frame))
-        # Rounding in the new coordinates can make a hairline part cross itself.
-        for index in np.flatnonzero(~shapely.is_valid(shapes)):
-            shapes[index] = max(
-                shapely.get_parts(shapely.make_valid(shapes[index], method="structure")), key=shapely.area
-            )
-        return shapely.orient_polygons(shapes)
 
 
 class Detection:
@@ -149,7 +126,7 @@ class Detection:
                 length_m = shapely.length(lines) * np.sqrt(
                     survey.mosaic.grid.pixel_area_m2(shapely.bounds(lines)[:, 0])
                 )
-                yield Features("roads", survey.mosaic, lines, {"length_m": length_m.round(1)})
+                yield Features("roads", survey.mosaic.grid, lines, {"length_m": length_m.round(1)})
 
     def _buildings(self, mosaic: Mosaic, found: Footprints) -> Features:
         area_m2 = (
@@ -161,4 +138,4 @@ class Detection:
             "size_class": size_class(area_m2),
             "region": np.array([region.name for region in self._model.regions], object)[found.regions],
         }
-        return Features("buildings", mosaic, found.polygons, fields)
+        return Features("buildings", mosaic.grid, found.polygons, fields)

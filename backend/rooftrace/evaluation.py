@@ -1,5 +1,7 @@
 """Scores detected footprints against reference ones, by SpaceNet's rule: one to one, with an IoU above one half."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import shapely
 
@@ -30,7 +32,7 @@ def match(found: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def score(found: np.ndarray, wanted: np.ndarray) -> Scores:
     """For valid polygons in metres. A score that nothing defines, such as the precision of no detections, is None."""
-    found, wanted = (shapes[shapely.area(shapes) >= MIN_AREA_M2] for shapes in (found, wanted))
+    found, wanted = map(_large_enough, (found, wanted))
     i, j, iou = match(found, wanted)
     found_parts, wanted_parts = (
         shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, wanted)
@@ -50,7 +52,35 @@ def score(found: np.ndarray, wanted: np.ndarray) -> Scores:
     return scores | {"matched": len(i), "detected": len(found), "truth": len(wanted)}
 
 
-def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Scores:
+@dataclass(frozen=True)
+class Comparison:
+    """Polygons on a grid of metres. `frame` is that of the detected layer."""
+
+    found: np.ndarray
+    wanted: np.ndarray
+    grid: Grid
+    frame: Frame
+
+    def scores(self) -> Scores:
+        return score(self.found, self.wanted)
+
+    def verdicts(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The detected polygons and the missed ones, with their `status` and the `iou` of a match."""
+        found, wanted = map(_large_enough, (self.found, self.wanted))
+        i, j, matched_iou = match(found, wanted)
+        shapes = np.concatenate([found, np.delete(wanted, j)])
+        status, iou = np.full(len(shapes), "missing", object), np.zeros(len(shapes))
+        status[: len(found)] = "new"
+        status[i], iou[i] = "matched", matched_iou.round(3)
+        parts, whole = shapely.get_parts(shapes, return_index=True)
+        return parts, {"status": status[whole], "iou": iou[whole]}
+
+
+def _large_enough(shapes: np.ndarray) -> np.ndarray:
+    return shapes[shapely.area(shapes) >= MIN_AREA_M2]
+
+
+def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Comparison:
     """With an area, both layers are cut to it first."""
     layers = [detected, truth] + ([area.as_area()] if area else [])
     filled = [layer for layer in layers if len(layer.shapes)]
@@ -71,7 +101,8 @@ def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Scores:
             raise RooftraceError(
                 f"No building of either layer lies in {area.name}. Check the area's place and its CRS."
             )
-    return score(found, wanted)
+    crs, near_x = (filled[0].crs, shapely.bounds(filled[0].shapes[0])[0]) if filled else (None, 0.0)
+    return Comparison(found, wanted, metres, Frame(crs, near_x=near_x))
 
 
 def _zone(layer: Layer) -> int | None:

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from .errors import RooftraceError
 
 MODULES = {
-    "gpu": ("torch", "timm"),
-    "teach": ("torch", "timm", "pydantic"),
+    "gpu": ("torch",),
+    "teach": ("torch", "pydantic"),
     "train": ("torch", "timm", "pydantic", "onnx", "segmentation_models_pytorch"),
     "cluster": ("distributed",),
 }

@@ -113,6 +113,10 @@ class Grid:
         return f"EPSG:{32600 + self.zone}" if self.zone else None
 
     @property
+    def meridian(self) -> float:
+        return 6 * (self.zone or 31) - 183
+
+    @property
     def _step_m(self) -> np.ndarray:
         return np.array([self.pixel_size_m, -self.pixel_size_m])
 

@@ -131,7 +131,9 @@ def open_imagery(sources: Iterable[Source], pixel_size_m: float, options: ReadOp
             zones[None].append(raster)
             continue
         near = (
-            z for z in zones if z and abs((raster.longitude - (6 * z - 183) + 180) % 360 - 180) <= ZONE_REACH_DEGREES
+            z
+            for z in zones
+            if z and abs((raster.longitude - Grid(z, pixel_size_m).meridian + 180) % 360 - 180) <= ZONE_REACH_DEGREES
         )
         zones[next(near, utm_zone(raster.longitude))].append(raster)
     mosaics = [Mosaic(members, Grid(zone, pixel_size_m)) for zone, members in zones.items()]

@@ -1,4 +1,4 @@
-"""A detection that ends in files."""
+"""A detection, or a comparison, that ends in files."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from .detection import Detection, Progress
 from .errors import RooftraceError, first_line
+from .evaluation import Comparison
+from .features import Features
 from .files import clear_drafts
 from .journal import Journal
 from .output import VectorOutput
@@ -45,6 +47,12 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
             f"The results for {to.vectors} could not be written ({first_line(error)}). Free some disk space."
         ) from None
     return vectors
+
+
+def write_comparison(comparison: Comparison, path: Path, overwrite: bool) -> None:
+    with VectorOutput(path, ["comparison"], comparison.frame, overwrite) as vectors:
+        vectors.add(Features("comparison", comparison.grid, *comparison.verdicts()))
+        vectors.finish()
 
 
 @contextmanager

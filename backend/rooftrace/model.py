@@ -20,6 +20,7 @@ FORMAT = 2
 GENERAL = "general"
 AUTO = "auto"
 MIN_CONFIDENCE = 0.25
+_LAYERS = ("labels", "area", "ignored")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Lesson:
     reading: dict[str, Any]
     labels: Shapes
     area: Shapes | None
+    ignored: Shapes | None
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ def _region(index: int, about: dict[str, Any], tensors: dict[str, np.ndarray]) -
     if "lessons" not in about:  # Format 1.
         return plain
     lessons = tuple(
-        Lesson(each["images"], each["reading"], Shapes(**each["labels"]), each["area"] and Shapes(**each["area"]))
+        Lesson(each["images"], each["reading"], *(each[key] and Shapes(**each[key]) for key in _LAYERS))
         for each in about["lessons"]
     )
     return replace(

@@ -12,8 +12,8 @@ import pyarrow as pa
 import shapely
 from pyproj import CRS
 
-from .detection import LAYER_FIELDS, Features
 from .errors import RooftraceError, first_line
+from .features import LAYER_FIELDS, Features
 from .files import check_writable, replacing
 from .grid import WGS84, Frame
 
@@ -21,7 +21,7 @@ DRIVERS = {
     ".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile",
     ".parquet": "Parquet", ".geoparquet": "Parquet",
 }  # fmt: skip
-GEOMETRY_TYPES = {"buildings": "Polygon", "roads": "LineString"}
+GEOMETRY_TYPES = {"buildings": "Polygon", "roads": "LineString", "comparison": "Polygon"}
 GDAL_OPTIONS: dict[str, dict[str, dict[str, str]]] = {
     # The GDAL in QGIS 3.22 warns about later versions of GeoPackage.
     "GPKG": {"dataset_options": {"VERSION": "1.2"}},
@@ -46,7 +46,7 @@ class VectorOutput:
                 f"{path} must be in WGS 84, and the image has no CRS. Give --crs, or write a .gpkg file."
             )
         self.paths = {
-            layer: path if layer == "buildings" or self._driver == "GPKG" else path.with_stem(f"{path.stem}_{layer}")
+            layer: path if layer == layers[0] or self._driver == "GPKG" else path.with_stem(f"{path.stem}_{layer}")
             for layer in layers
         }
         tables = _geopackage_tables(path) if self._driver == "GPKG" else None
@@ -71,7 +71,7 @@ class VectorOutput:
     def add(self, features: Features) -> None:
         frame = self._frame
         if self._driver == "GeoJSON":  # Were GDAL to reproject, nothing would check that the result is valid.
-            frame = Frame(WGS84, near_x=features.mosaic.rasters[0].longitude or 0)
+            frame = Frame(WGS84, near_x=features.grid.meridian)
         columns = features.fields | {"geometry": shapely.to_wkb(features.in_frame(frame))}
         self._writers[features.layer].write(pa.record_batch(columns, _schema(features.layer)))
         self.counts[features.layer] += len(features.shapes)
@@ -108,15 +108,21 @@ class VectorOutput:
                     batches, draft, layer, self._driver, "geometry", GEOMETRY_TYPES[layer], self._frame.crs,
                     **GDAL_OPTIONS.get(self._driver, {}),
                 )  # fmt: skip
-            # GDAL writes much on closing a file, and does not report a failure then.
-            with pyogrio.open_arrow(draft, layer=layer if self._driver == "GPKG" else 0, use_pyarrow=True) as (_, back):
-                count = sum(len(batch.drop_null()) for batch in back if batch.num_columns == len(batches.schema))
-            if self._driver == "GPKG" and not pyogrio.read_info(draft, layer)["capabilities"]["fast_spatial_filter"]:
-                raise OSError("its spatial index was not stored")
+            self._read_back(layer, draft)
         except (DataSourceError, DataLayerError) as error:
             raise OSError(first_line(error)) from None
+
+    def _read_back(self, layer: str, draft: Path) -> None:
+        """GDAL writes much on closing a file, and does not report a failure then."""
+        import pyogrio
+
+        with pyogrio.open_arrow(draft, layer=layer if self._driver == "GPKG" else 0, use_pyarrow=True) as (_, back):
+            # A Shapefile whose table was cut off opens without its fields.
+            count = sum(len(batch.drop_null()) for batch in back if batch.num_columns == len(_schema(layer)))
         if count != self.counts[layer]:
             raise OSError(f"only {count} of {self.counts[layer]} {layer} were stored")
+        if self._driver == "GPKG" and not pyogrio.read_info(draft, layer)["capabilities"]["fast_spatial_filter"]:
+            raise OSError("its spatial index was not stored")
 
 
 def _schema(layer: str) -> pa.Schema:

@@ -14,8 +14,8 @@ from rasterio._err import CPLE_BaseError
 
 from .bands import PROBABILITY_BAND
 from .blocks import BUILDING, Patch
-from .detection import Features
 from .errors import RooftraceError, first_line
+from .features import Features
 from .files import check_writable, replacing
 from .grid import Window
 from .raster import GDAL_OPTIONS

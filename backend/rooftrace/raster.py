@@ -19,7 +19,7 @@ from rasterio.io import DatasetReader
 
 from .bands import choose_bands
 from .collar import Collar, filling_values, find_collars, is_plain, noise_of
-from .errors import RooftraceError, first_line
+from .errors import RooftraceError, UnopenedImage, first_line
 from .georeference import locate
 from .grid import Grid, Window
 from .options import ReadOptions
@@ -45,7 +45,8 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rast
 
 
 def without_secrets(text: str) -> str:
-    """Leave the passwords and query strings out of the URLs in a text."""
+    """Leave the passwords and query strings out of the URLs and connections in a text."""
+    text = re.sub(r"(?i)\bpassword=('[^']*'|\S*)|(?<=/vsicurl)\?\S*", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
@@ -59,7 +60,9 @@ class Raster:
             raise RooftraceError(f"{self.name} is empty (0 bytes). Copy or download it again.")
         if not os.path.exists(source) and not _GDAL_ADDRESS.match(source):
             raise RooftraceError(f"{self.name} does not exist. Check the path.")
-        with self._reading(), rasterio.open(self.source) as dataset:
+        with self._reading(UnopenedImage):
+            dataset = rasterio.open(self.source)
+        with self._reading(), dataset:
             self._inspect(dataset, options)
 
     def _inspect(self, dataset: DatasetReader, options: ReadOptions) -> None:
@@ -171,12 +174,12 @@ class Raster:
         return Strips(Window(0, 0, self.extent.bottom // step, self.extent.right // step), decode)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reading(self, failure: type[RooftraceError] = RooftraceError) -> Iterator[None]:
         try:
             with rasterio.Env(**GDAL_OPTIONS):
                 yield
         except RasterioError as error:
-            raise RooftraceError(
+            raise failure(
                 f"{self.name} cannot be read as an image ({without_secrets(first_line(error))}). "
                 "If it is damaged, copy or download it again; if its format is unusual, export it as a GeoTIFF."
             ) from None

@@ -22,6 +22,7 @@ class Reporter(logging.Handler):
     def start(self) -> None:
         """Before each command."""
         self.as_json = False
+        self.json_warnings = True
         self._warnings = 0
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -31,9 +32,9 @@ class Reporter(logging.Handler):
         elif self._warnings == MAX_WARNINGS + 1:
             self.problem("warning", "There are more warnings, which are not shown.")
 
-    def problem(self, kind: str, message: str) -> None:
-        if self.as_json:
-            self.result("", **{kind: message})
+    def problem(self, kind: str, message: str, **more: object) -> None:
+        if self.as_json and (self.json_warnings or kind == "error"):
+            self.result("", **{kind: message}, **more)
         else:
             self._console.print(f"{kind.capitalize()}: {message}")
 

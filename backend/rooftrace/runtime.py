@@ -2,7 +2,9 @@
 
 import logging
 import shutil
+from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -25,14 +27,25 @@ class Runtime(Protocol):
         """
 
 
-def start_runtime(model: Model, region: Region, device: Device) -> Runtime:
-    # Importing torch takes seconds, so `auto` only does it on a machine with NVIDIA's driver.
-    if device == "auto" and shutil.which("nvidia-smi") and find_spec("torch"):
+@cache
+def auto_device() -> Device:
+    # Importing torch takes seconds, so only its CUDA build is asked, and only on a machine with NVIDIA's driver.
+    torch = find_spec("torch") if shutil.which("nvidia-smi") else None
+    if torch and torch.origin and any(Path(torch.origin).parent.glob("lib/*torch_cuda*")):
+        from .torch_runtime import usable_device
+
         try:
-            return start_runtime(model, region, "cuda")
+            usable_device("cuda")
         except RooftraceError as error:
             log.warning("Using the CPU. %s", error)
-    if device in ("auto", "cpu"):
+        else:
+            return "cuda"
+    return "cpu"
+
+
+def start_runtime(model: Model, region: Region, device: Device) -> Runtime:
+    device = auto_device() if device == "auto" else device
+    if device == "cpu":
         from .openvino_runtime import OpenVinoRuntime
 
         return OpenVinoRuntime(model.graph, model.weights(region))

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from .errors import RooftraceError
+from .errors import RooftraceError, first_line
 from .model import Model, Region
 from .network import Network, Probabilities, detector
 
@@ -46,6 +46,10 @@ def usable_device(name: str) -> torch.device:
             f"torch {torch.__version__} finds no '{name}' device. "
             "Check the GPU's driver and the torch build, or use the CPU."
         )
+    try:  # torch also reports a card that is too old for its build, or that is full.
+        torch.nn.functional.conv2d(*torch.ones(2, 1, 1, 3, 3, device=name)).item()
+    except RuntimeError as error:
+        raise RooftraceError(f"The '{name}' device does not work ({first_line(error)}). Update its driver.") from None
     return torch.device(name)
 
 

@@ -9,10 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rooftrace.errors import RooftraceError, first_line
-from rooftrace.network import ENCODER_CHANNELS, Decoder, Logits, Network, detector, normalised, resnet_levels
+from rooftrace.network import ENCODER_CHANNELS, Decoder, Logits, Network, ResnetLevels, normalised
 
 WEIGHTS = "weights.safetensors"
 """A finished run's result, in its folder."""
+
+
+def resnet_levels(count: int, pretrained: bool) -> ResnetLevels:
+    levels = ResnetLevels(count)
+    start = timm.create_model("resnet18.a1_in1k", pretrained=pretrained).state_dict()
+    levels.load_state_dict({name: start[name] for name in levels.state_dict()})
+    return levels
 
 
 class Dinov2Encoder(nn.Module):
@@ -59,7 +66,7 @@ def build(name: str, pretrained: bool) -> nn.Module:
         return PeersUnet(pretrained)
     if name == "dinov2":
         return Network(Dinov2Encoder(pretrained), Decoder())
-    return detector(name == "size-specific", pretrained)
+    return Network(resnet_levels(len(ENCODER_CHANNELS), pretrained), Decoder(name == "size-specific"))
 
 
 def load_run(run: Path) -> nn.Module:

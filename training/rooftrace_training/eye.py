@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rooftrace.looks import SAMPLE_PX
-from rooftrace.network import ENCODER_CHANNELS, normalised, resnet_levels
+from rooftrace.network import ENCODER_CHANNELS, ResnetLevels, normalised
 
 from .tiles import PIXEL_SIZE_M, Tile
 
@@ -22,7 +22,7 @@ class EyeNetwork(nn.Module):
 
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
-        self.levels = resnet_levels(LEVELS, pretrained=False).eval()
+        self.levels = ResnetLevels(LEVELS).eval()
         self.levels.load_state_dict({name: encoder.state_dict()[name] for name in self.levels.state_dict()})
         self.project = nn.Linear(2 * sum(ENCODER_CHANNELS[:LEVELS]), LOOK_SIZE)
 

@@ -39,8 +39,13 @@ def suspects(found: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """What the model takes for roofs and the labels do not: either its mistakes, or roofs that nobody drew."""
     drawn = shapely.union_all(shapely.buffer(labels, LABEL_SLACK_PX, quad_segs=1))
     left = shapely.get_parts(shapely.difference(shapely.union_all(found), drawn))
-    left = left[shapely.area(left) >= MIN_SUSPECT_PX]
-    return shapely.difference(shapely.buffer(left, LABEL_SLACK_PX, quad_segs=1), shapely.union_all(labels))
+    return left[shapely.area(left) >= MIN_SUSPECT_PX]
+
+
+def without(part: shapely.Geometry, roofs: np.ndarray, labels: np.ndarray) -> shapely.Geometry:
+    """The part, less these roofs and a rim around them. Labelled buildings stay."""
+    rimmed = shapely.union_all(shapely.buffer(roofs, LABEL_SLACK_PX, quad_segs=1))
+    return shapely.difference(part, shapely.difference(rimmed, shapely.union_all(labels)))
 
 
 def held_out(labels: np.ndarray, candidates: np.ndarray, random: np.random.Generator) -> shapely.Geometry:

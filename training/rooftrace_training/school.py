@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
+import torch
+
 from rooftrace import home
 from rooftrace.detection import Progress
 from rooftrace.errors import RooftraceError
@@ -12,6 +14,7 @@ from rooftrace.model import Lesson, bundled_model, load_model
 from rooftrace.options import MIN_TEACHING_STEPS, Device, ReadOptions, Source
 from rooftrace.outcome import Outcome
 from rooftrace.regions import checked_name
+from rooftrace.runtime import auto_device
 from rooftrace.torch_runtime import usable_device
 from rooftrace.vectors import Layer
 
@@ -20,11 +23,16 @@ from .sites import open_sites, stored
 from .teaching import BUDGET_PX, Teaching
 
 
-def lesson_of(images: Iterable[Source], labels: Layer, area: Layer | None, reading: ReadOptions) -> Lesson:
+def lesson_of(
+    images: Iterable[Source],
+    reading: ReadOptions,
+    labels: Layer,
+    area: Layer | None = None,
+    ignored: Layer | None = None,
+) -> Lesson:
     sources = list(map(_absolute, list_rasters(images)))
-    return Lesson(
-        sources, asdict(reading), stored(replace(labels, name=_absolute(labels.name))), stored(area) if area else None
-    )
+    labels = replace(labels, name=_absolute(labels.name))
+    return Lesson(sources, asdict(reading), stored(labels), *(stored(x) if x else None for x in (area, ignored)))
 
 
 def _absolute(source: str) -> str:
@@ -34,7 +42,7 @@ def _absolute(source: str) -> str:
 def teach(name: str, lesson: Lesson, steps: int, device: Device, progress: Progress) -> Outcome:
     name, plan = checked_name(name), _plan(steps)
     with home.changing() as store:
-        teaching = Teaching(load_model(home.current_model()), name, lesson, plan, usable_device(device))
+        teaching = Teaching(load_model(home.current_model()), name, lesson, plan, _device(device))
         model, outcome = teaching.run(progress)
         if outcome.kept:
             store(model)
@@ -61,12 +69,16 @@ def reteach(steps: int, device: Device, progress: Progress) -> list[Outcome]:
         lessons = [(region.name, lesson) for region in regions for lesson in region.lessons]
         outcomes: list[Outcome] = []
         for name, lesson in lessons:
-            model, outcome = Teaching(model, name, lesson, plan, usable_device(device)).run(
+            model, outcome = Teaching(model, name, lesson, plan, _device(device)).run(
                 lambda done, total: progress(len(outcomes) * total + done, len(lessons) * total)
             )
             outcomes.append(outcome)
         store(model)
     return outcomes
+
+
+def _device(device: Device) -> torch.device:
+    return usable_device(auto_device() if device == "auto" else device)
 
 
 def _plan(steps: int) -> Plan:

@@ -23,7 +23,7 @@ from rooftrace.raster import without_secrets
 from rooftrace.survey import Survey
 from rooftrace.vectors import Layer, polygons
 
-from .labelled_part import around, single_buildings, suspects
+from .labelled_part import around, single_buildings, suspects, without
 from .recipe import Place
 from .tiles import BUILDING, ROAD, Tile, label
 
@@ -71,7 +71,7 @@ class Site:
         if self.inferred:
             unsure = suspects(self.found, self.labels)
             self.left_out = len(unsure)
-            self.part = shapely.difference(self.part, shapely.union_all(unsure))
+            self.part = without(self.part, unsure, self.labels)
 
     def windows(self) -> Iterator[Window]:
         """Together they cover the part."""
@@ -139,9 +139,11 @@ def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[l
         labels = single_buildings(shapes[shapely.STRtree(shapes).query(ground, "intersects")])
         used += list(shapely.transform(labels, partial(mosaic.grid.to_map, mosaics[0].rasters[0].georeference.frame)))
         if len(labels := polygons(shapely.intersection(labels, shown))):
-            sites.append(
-                Site(mosaic, labels, ground if area else shapely.intersection(ground, around(labels)), not area)
-            )
+            part = ground if area else shapely.intersection(ground, around(labels))
+            if lesson.ignored:
+                ignored = polygons(_restored(lesson.ignored).on_grid(mosaic.grid, frame))
+                part = without(part, ignored[shapely.STRtree(ignored).query(part, "intersects")], labels)
+            sites.append(Site(mosaic, labels, part, inferred=not area))
     if not on_imagery:
         raise RooftraceError(
             f"No building of {layer.name} lies on {mosaics[0].rasters[0].name}. "
@@ -152,12 +154,8 @@ def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[l
             f"No building of {layer.name} lies in the area of {area.name}. Draw the area around the labelled blocks."
         )
     crs = mosaics[0].rasters[0].georeference.frame.crs
-    return sites, Lesson(
-        list(map(without_secrets, lesson.images)),
-        lesson.reading,
-        stored(Layer(layer.name, np.array(used, object), crs)),
-        lesson.area,
-    )
+    images = list(map(without_secrets, lesson.images))
+    return sites, replace(lesson, images=images, labels=stored(Layer(layer.name, np.array(used, object), crs)))
 
 
 def _sampled(ground: shapely.Geometry, labels: np.ndarray, budget_px: float) -> shapely.Geometry:
