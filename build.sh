@@ -11,11 +11,14 @@ top="$stage/rooftrace"
 cd "$source_dir"
 mkdir -p "$top/backend"
 cp -R plugin/. metadata.txt LICENSE resources "$top"
-cp -R backend/rooftrace "$top/backend"
+cp -R backend/rooftrace training/rooftrace_training "$top/backend"
 cp docs/model-card.md "$top/resources"
 find "$top" -name __pycache__ -prune -exec rm -r {} +
-python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
-  < pyproject.toml > "$top/requirements.txt"
+requirements() {
+  python3 -c "import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)['project']$1, sep='\n')" < pyproject.toml
+}
+requirements "['dependencies']" > "$top/requirements.txt"
+requirements "['optional-dependencies']['teach']" > "$top/requirements-teaching.txt"
 # QGIS's Python may have neither pip nor ensurepip. This release of pip still runs on Python 3.9.
 python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$top/installer" pip==25.3
 

@@ -1,14 +1,16 @@
-"""The plugin's files, icon, layer style and translations."""
+"""The plugin's files, icons, layer styles and translations."""
 
 from __future__ import annotations
 
+import gettext
+from functools import cache
 from pathlib import Path
 
 from qgis.core import QgsApplication, QgsVectorLayer
-from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
 
 PLUGIN_FOLDER = Path(__file__).resolve().parent
+RESOURCES = PLUGIN_FOLDER / "resources"
 
 
 def profile_folder() -> Path:
@@ -16,14 +18,19 @@ def profile_folder() -> Path:
     return Path(QgsApplication.qgisSettingsDirPath(), "rooftrace")
 
 
+@cache
+def _translation() -> gettext.NullTranslations:
+    return gettext.translation("rooftrace", RESOURCES / "locale", [QgsApplication.locale()], fallback=True)
+
+
 def tr(text: str) -> str:
-    return str(QCoreApplication.translate("Rooftrace", text))
+    return _translation().gettext(text)
 
 
-def icon() -> QIcon:
-    return QIcon(str(PLUGIN_FOLDER / "resources" / "icon.svg"))
+def icon(name: str = "icon") -> QIcon:
+    return QIcon(str(RESOURCES / f"{name}.svg"))
 
 
-def style_buildings(layer: QgsVectorLayer) -> None:
-    layer.loadNamedStyle(str(PLUGIN_FOLDER / "resources" / "buildings.qml"))
+def apply_style(layer: QgsVectorLayer, name: str) -> None:
+    layer.loadNamedStyle(str(RESOURCES / f"{name}.qml"))
     layer.triggerRepaint()

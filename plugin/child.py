@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import queue
-import subprocess
+import subprocess  # nosec B404: argument lists only, and never a shell.
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from qgis.core import QgsProcessingFeedback
+from qgis.core import QgsFeedback
 
 QGIS_VARIABLES = (
     "PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP", "PYTHONEXECUTABLE", "__PYVENV_LAUNCHER__", "VIRTUAL_ENV",
@@ -25,42 +25,45 @@ class Cancelled(Exception):
     """The user pressed Cancel."""
 
 
-def run(
-    command: Sequence[str],
-    feedback: QgsProcessingFeedback,
-    on_line: Callable[[str], None],
-    variables: Mapping[str, str],
-    text_input: str = "",
-) -> int:
-    """Hand each line that the command prints to `on_line`, and return its exit code."""
-    environment = {name: value for name, value in os.environ.items() if name not in QGIS_VARIABLES}
-    environment.update(variables, PYTHONUTF8="1", PYTHONIOENCODING="utf-8", PYTHONUNBUFFERED="1", PYTHONNOUSERSITE="1")
-    lines: queue.Queue[str | None] = queue.Queue()
-    process = subprocess.Popen(
-        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-        encoding="utf-8", errors="replace", creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )  # fmt: skip
-    # Reading in another thread keeps Cancel working while the child is silent.
-    threading.Thread(target=_converse, args=(process.stdin, text_input, process.stdout, lines), daemon=True).start()
-    try:
+class Child:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        environment = {name: value for name, value in os.environ.items() if name not in QGIS_VARIABLES}
+        environment.update(variables, PYTHONUTF8="1", PYTHONIOENCODING="utf-8", PYTHONUNBUFFERED="1")
+        self.process = subprocess.Popen(  # nosec B603
+            command, env={**environment, "PYTHONNOUSERSITE": "1"},
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            encoding="utf-8", errors="replace", creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )  # fmt: skip
+        self._lines: queue.Queue[str | None] = queue.Queue()
+        # Reading in another thread keeps Cancel working while the child is silent.
+        threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
+
+    def _listen(self, output: IO[str]) -> None:
+        with output:
+            for line in output:
+                self._lines.put(line.rstrip())
+        self._lines.put(None)
+
+    def send(self, line: str) -> None:
+        with suppress(OSError):  # A child that has died already says why on its output.
+            print(line, file=self.process.stdin, flush=True)
+
+    def lines(self, feedback: QgsFeedback) -> Iterator[str]:
+        """What it prints, until it ends."""
         while not feedback.isCanceled():
             try:
-                line = lines.get(timeout=CANCEL_POLL_S)
+                line = self._lines.get(timeout=CANCEL_POLL_S)
             except queue.Empty:
                 continue
             if line is None:
-                return process.wait()
-            on_line(line)
+                self.process.wait()
+                return
+            yield line
         raise Cancelled
-    finally:
-        process.kill()
-        process.wait()
 
-
-def _converse(stdin: IO[str], text: str, stdout: IO[str], lines: queue.Queue[str | None]) -> None:
-    with suppress(OSError), stdin:  # A child that has died already says why on its output.
-        stdin.write(text)
-    with stdout:
-        for line in stdout:
-            lines.put(line.rstrip())
-    lines.put(None)
+    def close(self) -> None:
+        self.process.kill()
+        with suppress(OSError):
+            # On Windows an environment's python.exe only launches the real one, which ends when its input does.
+            self.process.stdin.close()  # type: ignore[union-attr]
+        self.process.wait()

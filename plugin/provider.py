@@ -5,7 +5,11 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from .algorithms import DetectAlgorithm, SetupAlgorithm
+from .algorithms.detect import Detect
+from .algorithms.evaluate import Evaluate
+from .algorithms.regions import Regions
+from .algorithms.setup import Setup, Uninstall
+from .algorithms.teach import Teach
 from .branding import icon
 
 
@@ -20,8 +24,8 @@ class Provider(QgsProcessingProvider):
         return icon()
 
     def loadAlgorithms(self) -> None:
-        self.addAlgorithm(DetectAlgorithm())
-        self.addAlgorithm(SetupAlgorithm())
+        for algorithm in (Detect, Teach, Evaluate, Regions, Setup, Uninstall):
+            self.addAlgorithm(algorithm())
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
         return ["gpkg", "geojson", "fgb", "shp"]

@@ -1,0 +1,1 @@
+"""The Processing algorithms. The toolbar and the panel run these too."""
