@@ -34,6 +34,8 @@ class Collar:
 
 def is_plain(values: np.ndarray, value: float, noise: int = 0) -> np.ndarray:
     """Which pixels of (bands, ...) have this value in every band."""
+    if not noise:
+        return np.asarray((values == value).all(axis=0))
     return np.asarray(((values >= value - noise) & (values <= value + noise)).all(axis=0))
 
 

@@ -36,6 +36,11 @@ class Window:
     def bounds(self) -> tuple[int, int, int, int]:
         return self.left, self.top, self.right, self.bottom
 
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes a window."""
+        return (self.top, self.bottom), (self.left, self.right)
+
     def __bool__(self) -> bool:
         return self.bottom > self.top and self.right > self.left
 

@@ -57,15 +57,19 @@ class Mosaic:
         """Whether any raster reaches into the window."""
         return bool(self.rasters_in(window))
 
-    def rasters_in(self, window: Window) -> list[int]:
-        return np.unique(self._raster_of[self._index.query(shapely.box(*window.bounds), "intersects")]).tolist()
+    def rasters_in(self, window: Window) -> dict[int, Window]:
+        """The numbers of those that reach into the window, in order, and how far each does."""
+        found: dict[int, Window] = {}
+        for hit in sorted(self._index.query(shapely.box(*window.bounds), "intersects")):
+            index, part = int(self._raster_of[hit]), window & Window.around(*self._index.geometries[hit].bounds)
+            found[index] = found.get(index, part) | part
+        return found
 
     def read(self, window: Window) -> Picture:
         rgb = np.full((*window.shape, 3), NO_DATA_GREY, np.uint8)
         valid = np.zeros(window.shape, bool)
         found = self.rasters_in(window)
-        for index in found:
-            part = window & Window.around(*self.footprints[index].bounds)
+        for index, part in found.items():
             here = part.within(window)
             if part and not valid[here].all() and (pixels := self.rasters[index].read(self.grid, part)):
                 cv2.copyTo(pixels[0], (pixels[1] & ~valid[here]).view(np.uint8), rgb[here])

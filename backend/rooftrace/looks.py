@@ -10,7 +10,6 @@ from itertools import islice
 
 import cv2
 import numpy as np
-import shapely
 
 from .grid import Window
 from .imagery import Mosaic
@@ -35,7 +34,7 @@ class Eye:
         return [self._runtime(rgb) for rgb in pictures]
 
 
-def samples(mosaic: Mosaic, within: Window, per_side: int) -> Iterator[np.ndarray]:
+def samples(mosaic: Mosaic, within: Window, per_side: int, least_valid: float = 0.9) -> Iterator[np.ndarray]:
     """Pictures on an even lattice over the window, less those that lack imagery."""
     counts = [min(per_side, -(-side // SAMPLE_PX)) for side in within.shape]
     for cell in within.divided(*counts):
@@ -43,15 +42,14 @@ def samples(mosaic: Mosaic, within: Window, per_side: int) -> Iterator[np.ndarra
         picture = mosaic.read(Window(top, left, top + SAMPLE_PX, left + SAMPLE_PX))
         left, top, width, height = cv2.boundingRect(picture.valid.view(np.uint8))
         shown = np.s_[top : top + height, left : left + width]
-        if min(width, height) >= MIN_SAMPLE_PX and picture.valid[shown].mean() > 0.9:
+        if min(width, height) >= MIN_SAMPLE_PX and picture.valid[shown].mean() > least_valid:
             yield np.ascontiguousarray(picture.rgb[shown])
 
 
 def district_of(mosaic: Mosaic, window: Window) -> tuple[int, Window]:
     """The raster that shows most of the window, and the part of that raster whose look counts there."""
-    index = max(
-        mosaic.rasters_in(window), key=lambda i: shapely.clip_by_rect(mosaic.footprints[i], *window.bounds).area
-    )
+    shown = mosaic.rasters_in(window)
+    index = max(shown, key=lambda index: np.prod(shown[index].shape))
     whole = Window.around(*mosaic.footprints[index].bounds)
     districts = whole.divided(*(max(1, round(side / DISTRICT_PX)) for side in whole.shape))
     return index, max(districts, key=lambda district: np.prod((district & window).shape))
@@ -62,7 +60,7 @@ def district_samples(mosaic: Mosaic, index: int, district: Window) -> list[np.nd
     found = list(samples(raster, district, 4))
     if len(found) < SAMPLES / 4 and max(district.shape) > 4 * SAMPLE_PX:  # Mostly nodata.
         found += islice(samples(raster, district, 16), SAMPLES)
-    return found
+    return found or list(islice(samples(raster, district, 16, least_valid=0.1), SAMPLES))
 
 
 def nearest_region(model: Model, looks: Sequence[np.ndarray]) -> int:

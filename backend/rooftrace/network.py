@@ -12,6 +12,7 @@ from torch.nn import functional
 
 ENCODER_CHANNELS = (64, 64, 128, 256)
 """At strides 2, 4, 8 and 16."""
+INPUT_MEAN, INPUT_SPREAD = 115, 58
 
 
 class Logits(NamedTuple):
@@ -29,7 +30,7 @@ class Logits(NamedTuple):
 
 def normalised(rgb: Tensor) -> Tensor:
     """From (batch, height, width, 3) values of 0 to 255 to what encoders that were pretrained on ImageNet take."""
-    return ((rgb.float() - 115) / 58).permute(0, 3, 1, 2)
+    return ((rgb.float() - INPUT_MEAN) / INPUT_SPREAD).permute(0, 3, 1, 2)
 
 
 class _Residual(nn.Module):

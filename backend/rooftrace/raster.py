@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple
 from functools import lru_cache, partial
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -21,6 +20,7 @@ from .bands import choose_bands
 from .collar import Collar, filling_values, find_collars, is_plain, noise_of
 from .errors import RooftraceError, UnopenedImage, first_line
 from .georeference import locate
+from .glimpses import OVERVIEW_PX, band_glimpse, glimpses, slow_to_overlook, vrt_members
 from .grid import Grid, Window
 from .options import ReadOptions
 from .stretch import Stretch, fit_stretch, to_rgb
@@ -31,7 +31,6 @@ MAX_SIDE_KM = 1500
 """Past this, one UTM zone no longer gives pixels of an even size."""
 NO_DATA_GREY = 115
 """What the network sees where there is no imagery, in training and in detection."""
-OVERVIEW_PX = 1024
 STRETCH_SAMPLES = 20_000
 GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 64 << 20,
@@ -85,7 +84,7 @@ class Raster:
 
         shrink = max(1.0, max(dataset.shape) / OVERVIEW_PX)
         small = tuple(max(1, round(side / shrink)) for side in dataset.shape)
-        self.bands = choose_bands(dataset, self.name, options.bands, partial(_band_glimpse, dataset, small))
+        self.bands = choose_bands(dataset, self.name, options.bands, partial(band_glimpse, dataset, small))
         first = self.bands.colour[0] - 1
         self.dtype = np.dtype(dataset.dtypes[first])
         self._nodata = dataset.nodatavals[first]
@@ -99,13 +98,13 @@ class Raster:
             self.dtype = self._palette.dtype
 
         self._collars: list[Collar] = []
-        if (self.dtype != np.uint8 and not _slow_to_overlook(dataset)) or self._may_have_collar(dataset):
+        if (self.dtype != np.uint8 and not slow_to_overlook(dataset)) or self._may_have_collar(dataset):
             overview, _ = self._read(dataset, self.extent, small, Resampling.nearest)
             nodata = self._nodata if self._palette is None else None
             self._collars = find_collars(overview, self.pixel_size_m * shrink, nodata)
         self.samples = np.empty((len(self.bands.colour), 0), self.dtype)
         if self.dtype != np.uint8:
-            for windows in _glimpses(dataset, small):
+            for windows in glimpses(dataset, small):
                 parts = (self._read(dataset, window, shape, Resampling.nearest) for window, shape in windows)
                 samples = np.concatenate([values[:, valid] for values, valid in parts], axis=1)
                 if samples.shape[1] > OVERVIEW_PX**2 / 8:
@@ -114,7 +113,7 @@ class Raster:
             self.samples = samples[:, np.random.default_rng(0).choice(samples.shape[1], count, replace=False)]
         self.stretch: Stretch | None = fit_stretch(self.samples)
         self._striped = dataset.block_shapes[first][1] == dataset.width > 2 * OVERVIEW_PX
-        self._outline = _members(dataset) or shapely.box(*self.extent.bounds)
+        self._outline = vrt_members(dataset) or shapely.box(*self.extent.bounds)
 
     def footprint(self, grid: Grid) -> shapely.Geometry:
         """The raster's outline in pixels of the grid."""
@@ -202,7 +201,7 @@ class Raster:
         self, dataset: DatasetReader, part: Window, shape: tuple[int, ...], resampling: Resampling
     ) -> tuple[np.ndarray, np.ndarray]:
         """Part of the file at this shape: its values, (bands, height, width), and which of them are imagery."""
-        where = {"window": _ranges(part), "out_shape": shape}
+        where = {"window": part.ranges, "out_shape": shape}
         valid = np.ones(shape, bool)
         if self._masked:
             valid &= dataset.read_masks(self.bands.colour[0], **where) > 0
@@ -238,47 +237,3 @@ _strips = lru_cache(4)(Raster.strips)
 def close_rasters() -> None:
     """Let go of the files that reading keeps open."""
     _strips.cache_clear()
-
-
-def _slow_to_overlook(dataset: DatasetReader) -> bool:
-    return min(dataset.shape) > 4 * OVERVIEW_PX and not dataset.overviews(1)
-
-
-def _glimpses(dataset: DatasetReader, small: tuple[int, ...]) -> Iterator[list[tuple[Window, tuple[int, ...]]]]:
-    """Choices of windows and shapes to sample by. The last is the whole file, which is slow without overviews."""
-    whole = Window(0, 0, *dataset.shape)
-    if _slow_to_overlook(dataset):
-        corners = ((cell.top, cell.left) for cell in whole.divided(16, 16))
-        yield [(Window(0, 0, 64, 64).shifted(*corner), (64, 64)) for corner in corners]
-    yield [(whole, small)]
-
-
-def _band_glimpse(dataset: DatasetReader, small: tuple[int, ...], band: int) -> np.ndarray:
-    for windows in _glimpses(dataset, small):
-        values = np.vstack([dataset.read(band, window=_ranges(window), out_shape=shape) for window, shape in windows])
-        if np.mean(values != 0) > 1 / 8:
-            break
-    return values
-
-
-def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
-    return (window.top, window.bottom), (window.left, window.right)
-
-
-def _members(dataset: DatasetReader) -> shapely.Geometry | None:
-    """Where a VRT has files. A mosaic of scattered villages is nearly all empty, and its blocks need no visit."""
-    if dataset.driver != "VRT":
-        return None
-    tree = ElementTree.fromstring(dataset.tags(ns="xml:VRT").get("xml:VRT", "<none/>"))  # nosec B314: GDAL wrote it.
-    places = [source.find("DstRect") for source in tree.iterfind("VRTRasterBand/*") if source.tag.endswith("Source")]
-    if not places or None in places:
-        return None
-    x, y, width, height = np.array(
-        [
-            [float(place.attrib[key]) for key in ("xOff", "yOff", "xSize", "ySize")]
-            for place in places
-            if place is not None
-        ]
-    ).T
-    boxes = shapely.box(np.floor(x), np.floor(y), np.ceil(x + width), np.ceil(y + height))
-    return shapely.clip_by_rect(shapely.union_all(boxes), 0, 0, dataset.width, dataset.height)

@@ -32,6 +32,12 @@ def lesson_of(
 ) -> Lesson:
     sources = list(map(_absolute, list_rasters(images)))
     labels = replace(labels, name=_absolute(labels.name))
+    # A lesson is stored as JSON, and Python's callers may bring arrays and CRS objects.
+    reading = replace(
+        reading,
+        bands=None if reading.bands is None else list(map(int, reading.bands)),
+        crs=reading.crs and str(reading.crs),
+    )
     return Lesson(sources, asdict(reading), stored(labels), *(stored(x) if x else None for x in (area, ignored)))
 
 

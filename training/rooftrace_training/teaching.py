@@ -62,7 +62,8 @@ class Teaching:
         self._model, self._plan, self._device = model, plan, device
         self._index = model.find(name)
         self.sites, lesson = open_sites(lesson, model.pixel_size_m, BUDGET_PX)
-        self._require_buildings(sum(int(site.buildings.sum()) for site in self.sites), lesson)
+        if self._buildings() < MIN_BUILDINGS:
+            raise _too_few(lesson)
         looks = Eye(model).looks(picture for site in self.sites for picture in site.samples())
         if not looks:
             raise RooftraceError(
@@ -82,17 +83,12 @@ class Teaching:
             self._region, looks=np.array(looks, np.float16)[chosen], lessons=(*self._region.lessons, lesson)
         )
         self.tiles = [pair for site in self._hold_out(earlier) for pair in site.tiles(self._region.zoom)]
-        self._require_buildings(MIN_BUILDINGS if held_buildings(self.sites) else 0, lesson)
+        if not held_buildings(self.sites):
+            raise _too_few(lesson)
         self._earlier_tiles = [tile for site in earlier for tile, _ in site.tiles(self._region.zoom)]
 
-    @staticmethod
-    def _require_buildings(found: int, lesson: Lesson) -> None:
-        if found < MIN_BUILDINGS:
-            where = "in the area" if lesson.area else "on the imagery"
-            raise RooftraceError(
-                f"{lesson.labels.name} has too few buildings {where} to learn from. "
-                f"Label at least {MIN_BUILDINGS}, in a few blocks; 100 teach far better."
-            )
+    def _buildings(self) -> int:
+        return sum(int(site.buildings.sum()) for site in self.sites)
 
     def _suitable_zoom(self) -> float:
         pixel_m = np.median([raster.pixel_size_m for site in self.sites for raster in site.mosaic.rasters])
@@ -185,14 +181,6 @@ class Teaching:
         harmless = min(agreement.values()) >= MIN_AGREEMENT
         gains = moved.mark.f1 >= frozen.mark.f1 + MIN_SECOND_PHASE_GAIN and moved.loss < frozen.loss
         second_kept = not plan.guarded or (harmless and gains)
-        log.info(
-            "Frozen encoder: %s, loss %.3f. Second phase: %s, loss %.3f, %s",
-            frozen.mark,
-            frozen.loss,
-            moved.mark,
-            moved.loss,
-            agreement,
-        )
         best, network = (moved, network) if second_kept else (frozen, frozen_network)
         before = mark_before(self.sites)
         outcome = Outcome(
@@ -200,7 +188,7 @@ class Teaching:
             kept=best.mark > before or not plan.guarded,
             f1_before=before.f1,
             f1_after=best.mark.f1,
-            buildings=sum(int(site.buildings.sum()) for site in self.sites),
+            buildings=self._buildings(),
             held_out=held_buildings(self.sites),
             area_m2=round(sum(site.part.area for site in self.sites) * self._model.pixel_size_m**2),
             area_inferred=self.sites[0].inferred,
@@ -230,3 +218,11 @@ class Teaching:
     def _placed(self, model: Model, region: Region) -> Model:
         index = len(model.regions) if self._index is None else self._index
         return replace(model, regions=(*model.regions[:index], region, *model.regions[index + 1 :]))
+
+
+def _too_few(lesson: Lesson) -> RooftraceError:
+    where = "in the area" if lesson.area else "on the imagery"
+    return RooftraceError(
+        f"{lesson.labels.name} has too few buildings {where} to learn from. "
+        f"Label at least {MIN_BUILDINGS}, in a few blocks; 100 teach far better."
+    )
