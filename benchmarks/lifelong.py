@@ -79,8 +79,6 @@ def in_turn(method: str, seed: int) -> Run:
             regions = (replace(last, name=each.name, zoom=each.zoom, looks=each.looks) for each in model.regions)
             model = replace(model, regions=tuple(regions))
         teachings.append(asdict(outcome) | {"cpu_s": seconds, "val": named(model, [name])[name]})
-        if outcome.second_phase == "kept" and method != "frozen":
-            teachings[-1]["old"] = fmean(named(model, KNOWN).values())
         print(method, seed, teachings[-1], flush=True)
     auto = f1_by_place(model, dict.fromkeys(KNOWN | UNSEEN, AUTO)) if method == "full" else None
     return {"teachings": teachings, "end": named(model, KNOWN | UNSEEN), "auto": auto}
@@ -98,6 +96,20 @@ def joint(seed: int) -> Run:
     region = replace(model.regions[0], weights=stored_weights(network.decoder))
     model = replace(model, encoder=stored_weights(network.encoder), regions=(region,))
     return {"teachings": [], "end": named(model, KNOWN | UNSEEN), "auto": None}
+
+
+def proxy() -> list[tuple[float, float]]:
+    """Short teachings with ever less protection: the old regions' agreement, and their real change in F1."""
+    model, pairs = load_model(bundled_model()), []
+    before = fmean(named(model, KNOWN).values())
+    for name in ("zanzibar", "kampala"):
+        for weight, rate in ((1, 3e-4), (0.01, 3e-4), (0, 3e-4), (0, 2e-3)):
+            plan = Plan(
+                250, encoder_rate=rate, distillation_weight=30 * weight, code_weight=3000 * weight, guarded=False
+            )
+            taught, outcome = Teaching(model, name, lesson(name), plan, usable_device("auto")).run(lambda *_: None)
+            pairs.append((outcome.agreement[GENERAL], round(fmean(named(taught, KNOWN).values()) - before, 3)))
+    return sorted(pairs, reverse=True)
 
 
 def mean_of(scores: dict[str, float], places: Iterable[str]) -> float:
@@ -121,14 +133,6 @@ def report(runs: dict[str, list[Run]], plot: Path) -> None:
     for title, places in (("old", KNOWN), ("new", UNSEEN)):
         cost = fmean(mean_of(run["auto"], places) - mean_of(run["end"], places) for run in runs["full"])
         print(f"auto changes the {title} places' mean F1 by {cost:+.3f}.")
-    print("\nThe proxy, and the change in the old places' F1 that the same teaching made:")
-    pairs = []
-    for run in (run for method in ("full", "distillation", "fine-tuning") for run in runs.get(method, [])):
-        previous = old
-        for each in (each for each in run["teachings"] if "old" in each):
-            pairs.append((each["agreement"][GENERAL], round(each["old"] - previous, 3)))
-            previous = each["old"]
-    print(*sorted(pairs), f"\nCorrelation: {np.corrcoef(np.array(pairs).T)[0, 1]:.2f}")
     draw(runs, before, plot)
 
 
@@ -150,13 +154,19 @@ def main(results: str, *wanted: str) -> None:
     logging.disable(logging.WARNING)
     folder = Path(results)
     folder.mkdir(exist_ok=True)
-    for name in wanted or [f"{method}:{seed}" for seed in range(3) for method in TITLES]:
+    for name in wanted or [*(f"{method}:{seed}" for seed in range(3) for method in TITLES), "proxy:0"]:
         method, seed = name.split(":")
         if not (path := folder / f"{method}-{seed}.json").exists():
-            path.write_text(json.dumps(joint(int(seed)) if method == "joint" else in_turn(method, int(seed))))
+            run = (
+                proxy() if method == "proxy" else joint(int(seed)) if method == "joint" else in_turn(method, int(seed))
+            )
+            path.write_text(json.dumps(run))
     runs = {method: [json.loads(path.read_text()) for path in folder.glob(f"{method}-*.json")] for method in TITLES}
     if all(runs.values()):
         report(runs, folder / "teaching.png")
+    for path in folder.glob("proxy-*.json"):
+        pairs = json.loads(path.read_text())
+        print("\nAgreement, and the real change:", *pairs, f"Correlation: {np.corrcoef(np.array(pairs).T)[0, 1]:.2f}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 DATA = Path(os.environ["ROOFTRACE_DATA"])
+os.environ["ROOFTRACE_HOME"] = str(Path(__file__).with_name("nothing taught"))  # So the bundled model is measured.
 KNOWN = {
     name: DATA / "buildings" / name / "val" for name in ("inria", "christchurch", "vegas", "rio", "banepa", "accra")
 }

@@ -1,66 +1,112 @@
-"""Whole-process time and memory on Linux: python -m benchmarks.speed IMAGE [GEOAI_PYTHON PEERS_RUN]
+"""Whole-process time and memory, on Linux: python -m benchmarks.speed --help"""
 
-GEOAI_PYTHON is an interpreter that has geoai-py. PEERS_RUN is the finished run of comparison/1-peers-unet.toml.
-"""
-
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Annotated
 
-REPEATS = 3
+import typer
+
+from . import geoai
+from .inputs import MAKERS, made
+from .places import KNOWN, LABELS, UNSEEN, print_row
+
+ROOFTRACE = [sys.executable, "-m", "rooftrace"]
 API = "import sys, rooftrace; rooftrace.detect(sys.argv[1])"
-GEOAI = """
-import sys, geoai
-weights, image, mask, output = sys.argv[1:]
-geoai.semantic_segmentation(image, mask, weights, quiet=True)
-geoai.orthogonalize(mask, output, epsilon=2)
-"""
+REPEAT_UNDER_S = 15
+Folder = Annotated[Path, typer.Argument(help="Where the inputs are made, and kept.")]
+app = typer.Typer(add_completion=False)
 
 
-def timed(title: str, command: list[str], repeats: int) -> float:
-    """Print and return the median of the seconds."""
-    runs = []
-    for _ in range(repeats):
+def timed(*command: object, repeats: int = 3) -> str:
+    """The median of the seconds, and the peak of the memory. Only a short command is repeated."""
+    runs: list[tuple[float, int]] = []
+    while len(runs) < (1 if runs and runs[0][0] > REPEAT_UNDER_S else repeats):
         started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        _, status, usage = os.wait4(subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL).pid, 0)
         if status:
-            sys.exit(f"{title} failed.")
-        runs.append((time.perf_counter() - started, usage.ru_maxrss / 1024))
-    seconds = sorted(runs)[repeats // 2][0]
-    print(f"{title}: {seconds:.1f} s, {max(peak for _, peak in runs):.0f} MB", flush=True)
-    return seconds
+            sys.exit(f"Failed: {command}")
+        runs.append((time.perf_counter() - started, usage.ru_maxrss))
+    return f"{sorted(runs)[len(runs) // 2][0]:.2f} s, {max(peak for _, peak in runs) / 1e6:.2f} GB"
 
 
-def save_for_geoai(run: Path, path: str) -> None:
-    """GeoAI takes two classes, values from 0 to 1, and the encoder under other names."""
-    import torch
-    from safetensors.torch import load_file
+@app.command()
+def detect(
+    folder: Folder,
+    only: Annotated[list[str] | None, typer.Option(help=f"Of: {', '.join(MAKERS)}")] = None,
+    api: bool = True,
+    geoai_python: Annotated[Path | None, typer.Option(help="An interpreter that has geoai-py.")] = None,
+    peers_run: Annotated[Path | None, typer.Option(help="The finished run of comparison/1-peers-unet.toml.")] = None,
+) -> None:
+    """The command line, the Python API, and GeoAI with its defaults and tuned."""
+    folder.mkdir(exist_ok=True)
+    print_row("input", "command line", "Python", "GeoAI", "GeoAI, tuned")
+    for name in only or MAKERS:
+        image = made(folder, name)
+        with tempfile.TemporaryDirectory() as scratch:
+            cells = [timed(*ROOFTRACE, "detect", image, "-o", f"{scratch}/ours.gpkg", "--overwrite")]
+            cells.append(timed(sys.executable, "-c", API, image) if api else "-")
+            if geoai_python and peers_run and name.endswith(".tif"):
+                geoai.save_weights(peers_run, weights := Path(scratch, "unet.pth"))
+                program = geoai_python, "-c", geoai.PROGRAM, weights, image, scratch
+                cells += [timed(*program, tuned, repeats=1) for tuned in ("", "tuned")]
+        print_row(name, *cells)
 
-    trained = load_file(run / "weights.safetensors")
-    weights = {
-        name.removeprefix("unet.").replace("encoder.model.", "encoder."): value for name, value in trained.items()
-    }
-    weights["encoder.bn1.running_mean"] += weights["encoder.conv1.weight"].sum((1, 2, 3)) * 115 / 58
-    weights["encoder.conv1.weight"] *= 255 / 58
-    for name in ("segmentation_head.0.weight", "segmentation_head.0.bias"):
-        weights[name] = torch.cat([torch.zeros_like(weights[name]), weights[name]])
-    torch.save(weights, path)
 
+@app.command()
+def qgis(folder: Folder, names: list[str]) -> None:
+    """The button in a real window, from the click to the layer. Then views of the first input."""
+    tests = Path(__file__).parents[1] / "tests"
+    sys.path.insert(0, str(tests))
+    from qgis_window import play  # type: ignore[import-not-found]
 
-def main(image: str, geoai_python: str = "", peers_run: str = "") -> None:
+    images = [str(made(folder, name)) for name in names]
     with tempfile.TemporaryDirectory() as scratch:
-        detect = [sys.executable, "-m", "rooftrace", "detect", image, "-o", f"{scratch}/ours.gpkg", "--overwrite"]
-        ours = timed("Command line", detect, REPEATS)
-        timed("Python API", [sys.executable, "-c", API, image], REPEATS)
-        if geoai_python:
-            weights, mask, output = (f"{scratch}/{name}" for name in ("unet.pth", "mask.tif", "theirs.gpkg"))
-            save_for_geoai(Path(peers_run), weights)
-            theirs = timed("GeoAI", [geoai_python, "-c", GEOAI, weights, image, mask, output], 1)
-            print(f"Rooftrace is {theirs / ours:.0f} times as fast.")
+        variables = {"MAPPER_IMAGES": json.dumps(images), "ROOFTRACE_PYTHON": sys.executable}
+        seen = play(tests / "in_qgis/stopwatch.py", Path(scratch), **variables)
+    print_row("input", "seconds", "longest pause of the window")
+    for name in [*images, "view"]:
+        print_row(Path(name).name, *(", ".join(f"{s:.2f}" for s in column) for column in zip(*seen[name], strict=True)))
+
+
+@app.command()
+def others(folder: Folder) -> None:
+    """Help, evaluate, train and teach."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ROOFTRACE_HOME"] = scratch
+        print_row("--help", timed(*ROOFTRACE, "--help"))
+        found = [Path(scratch, f"{style}.gpkg") for style in ("squared", "traced")]
+        for path in found:
+            timed(*ROOFTRACE, "detect", made(folder, "accra.tif"), "-o", path, "--outlines", path.stem, repeats=1)
+        print_row("evaluate, 11,000 buildings a side", timed(*ROOFTRACE, "evaluate", *found))
+        place = json.dumps(str(KNOWN["vegas"].with_name("train")))
+        recipe = f'run = "run"\nsteps = 100\npretrained = false\ntrain = [{{ kind = "buildings", folder = {place} }}]'
+        Path(scratch, "recipe.toml").write_text(recipe, "utf-8")
+        print_row("train, 100 steps", timed(*ROOFTRACE, "train", f"{scratch}/recipe.toml", repeats=1))
+        for name in ("satellite", "kampala"):
+            lesson = UNSEEN[name].with_name("teach")
+            print_row(f"teach {name}", timed(*ROOFTRACE, "teach", name, lesson, "--labels", lesson / LABELS, repeats=1))
+
+
+@app.command()
+def many_regions(count: int = 20) -> None:
+    """Teach kampala on a model that has this many regions, which are copies of the general one."""
+    from dataclasses import replace
+
+    from rooftrace.model import bundled_model, load_model, save_model
+
+    model, lesson = load_model(bundled_model()), UNSEEN["kampala"].with_name("teach")
+    regions = [replace(model.regions[0], name=f"copy {number}") for number in range(1, count)]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ROOFTRACE_HOME"] = scratch
+        save_model(replace(model, regions=(model.regions[0], *regions)), path := Path(scratch, "many"))
+        timed(*ROOFTRACE, "regions", "import", path, repeats=1)
+        print_row(f"{count} regions", timed(*ROOFTRACE, "teach", "a", lesson, "--labels", lesson / LABELS, repeats=1))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    app()
