@@ -58,9 +58,13 @@ def _answer_questions():
         box.accept()
 
 
+def wait_for_the_map():
+    wait(lambda: not iface.mapCanvas().isDrawing())
+    wait(lambda: not iface.mapCanvas().isDrawing())
+
+
 def screenshot(name):
-    wait(lambda: not iface.mapCanvas().isDrawing())
-    wait(lambda: not iface.mapCanvas().isDrawing())
+    wait_for_the_map()
     iface.mainWindow().grab().save(str(FOLDER / f"{name}.png"))
 
 
@@ -76,7 +80,7 @@ def engines():
 
 
 def idle():
-    return widget("Detect").isEnabled() and not QgsApplication.taskManager().countActiveTasks()
+    return not QgsApplication.taskManager().countActiveTasks() and widget("Detect").isEnabled()
 
 
 def click(name="Detect", *replies, meanwhile=lambda: None, file=""):

@@ -3,13 +3,14 @@
 import json
 import os
 
-from acting import act, click, iface, open_raster, seen
+from acting import act, click, iface, open_raster, seen, wait_for_the_map
 from qgis.core import QgsProject, QgsRectangle
 
 IMAGES = json.loads(os.environ["MAPPER_IMAGES"])
 
 
 def timed(name, action="Detect"):
+    wait_for_the_map()
     step = click(action)
     assert step["layers"], step["messages"]
     seen.setdefault(name, []).append((step["seconds"], step["longest_pause"]))
