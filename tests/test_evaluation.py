@@ -53,6 +53,13 @@ def test_metres_in_a_geojson_file_are_explained(tmp_path):
         rooftrace.evaluate(layer(house(0)), tmp_path / "metres.geojson")
 
 
+def test_layers_of_different_places_are_pointed_out(caplog):
+    rooftrace.evaluate(layer(house(20)), layer(house(0), house(40)))
+    assert not caplog.text
+    assert rooftrace.evaluate(layer(house(0)), layer(house(9000)))["f1"] == 0
+    assert "do not overlap" in caplog.text
+
+
 def test_the_comparison_layer_marks_matched_new_and_missing_buildings(village, tmp_path):
     truth = geopandas.read_file(village / "truth.gpkg")
     truth[3:].to_file(tmp_path / "found.gpkg")

@@ -1,5 +1,6 @@
 """Scores detected footprints against reference ones, by SpaceNet's rule: one to one, with an IoU above one half."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from .errors import RooftraceError
 from .grid import WGS84, Frame, Grid, transformer, utm_zone
 from .sizes import SIZE_CLASSES, size_class
 from .vectors import Layer, polygons
+
+log = logging.getLogger(__name__)
 
 MIN_AREA_M2 = 1.8
 MIN_IOU = 0.5
@@ -94,6 +97,12 @@ def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Compari
             raise RooftraceError(f"{layer.name} holds no polygons. Give a layer of building footprints.")
     metres = Grid(_zone(filled[-1]) if filled else None, 1.0)
     found, wanted, *within = (polygons(layer.on_grid(metres, Frame(None))) for layer in layers)
+    if (
+        len(found)
+        and len(wanted)
+        and shapely.disjoint(*(shapely.box(*shapely.total_bounds(x)) for x in (found, wanted)))
+    ):
+        log.warning("%s and %s do not overlap. Check their CRS, and the order of x and y.", detected.name, truth.name)
     if area:
         region = shapely.union_all(within[0])
         found, wanted = (polygons(shapely.intersection(shapes, region)) for shapes in (found, wanted))
