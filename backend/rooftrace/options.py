@@ -13,7 +13,7 @@ Outlines = Literal["squared", "traced"]
 Quality = Literal["fast", "best"]
 Source = str | os.PathLike[str]
 
-TEACHING_STEPS, MIN_TEACHING_STEPS = 1400, 20
+TEACHING_STEPS, MIN_TEACHING_STEPS = 1200, 20
 
 
 @dataclass(frozen=True)

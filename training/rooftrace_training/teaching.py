@@ -36,7 +36,7 @@ CROP_PX, CROPS = 160, 6
 MAX_LOOKS = 768
 ZOOM, ZOOM_UNDER_PIXEL_M, ZOOM_UNDER_ROOF_M2 = 1.5, 0.21, 150
 """Small houses in fine imagery come apart better when the network sees them enlarged."""
-PHASE_SHARES = (0.36, 0.28, 0.32, 0.04)
+PHASE_SHARES = (0.42, 0.17, 0.37, 0.04)
 """Of the steps: the decoder alone; the encoder too; the decoder on all labels; the autoencoder."""
 MIN_AGREEMENT = 0.975
 MIN_SECOND_PHASE_GAIN = 0.01
