@@ -5,6 +5,8 @@ import pytest
 
 from rooftrace.synthetic import draw_village
 
+os.environ["OMP_NUM_THREADS"] = "1"  # The tests run side by side, and torch's threads spin while they wait.
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _never_the_developers_own_models(tmp_path_factory):

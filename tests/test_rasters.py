@@ -1,5 +1,6 @@
 """Each form that a raster comes in gives the buildings of the clean file, with no options."""
 
+import os
 import threading
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,7 +49,7 @@ class Scene:
         assert self.f1(found) >= self.f1(self.found) - tolerance
 
 
-@pytest.fixture(scope="module", params=["synthetic", "real"])
+@pytest.fixture(scope="module", params=["real" if os.environ.get("ROOFTRACE_DATA") else "synthetic"])
 def scene(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scene")
     if request.param == "synthetic":

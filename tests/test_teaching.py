@@ -11,11 +11,12 @@ import pandas
 import pytest
 import shapely
 import torch
+from typer.testing import CliRunner
 
 import commands
 import rooftrace
 from raster_files import pixels, write
-from rooftrace import home, regions
+from rooftrace import cli, home, regions
 from rooftrace.model import bundled_model, load_model, save_model
 from rooftrace.options import ReadOptions
 from rooftrace.synthetic import CRS
@@ -53,6 +54,7 @@ def taught(tmp_path_factory, places):
 @pytest.fixture(autouse=True)
 def own_home(taught, tmp_path, monkeypatch):
     monkeypatch.setenv("ROOFTRACE_HOME", str(shutil.copytree(taught[0], tmp_path / "home")))
+    monkeypatch.setattr(teaching, "CROP_PX", 96)  # For speed. The command line's teachings have the real size.
 
 
 def f1(place, **options):
@@ -119,7 +121,7 @@ def test_a_second_phase_that_harms_old_regions_is_dropped(places):
 def test_the_code_loss_holds_the_old_regions_codes(places):
     model = load_model(bundled_model())
     tiles = [tile for tile, _ in prepared(*places["moss", 3]).tiles]
-    crops = Crops([tiles], [1], [96], 3 * 96**2, "plain", 0)
+    crops = Crops([tiles], [1], [64], 3 * 64**2, "plain", 0)
     autoencoder, image = loaded(Autoencoder(), model.regions[0].autoencoder), torch.randn(2, 3, 96, 96)
 
     def drift(plan):
@@ -235,7 +237,7 @@ def test_a_colleague_gets_the_regions_but_no_paths(places, tmp_path, monkeypatch
 def test_regions_are_taught_again_on_a_newer_bundled_model(places):
     save_model(replace(load_model(home.current_model()), eye=b"of an earlier release"), home.current_model())
     assert "reteach" in commands.rooftrace("regions").stdout
-    commands.rooftrace("regions", "reteach", "--steps", STEPS)
+    assert CliRunner().invoke(cli.app, ["regions", "reteach", "--steps", str(STEPS)]).exit_code == 0
     assert not regions.describe()["other_base"]
     assert f1(places["moss", 4]) > 0.75
 

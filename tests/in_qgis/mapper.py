@@ -243,8 +243,8 @@ def in_processing():
     from rooftrace.environment import python
 
     variables = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(config), "ROOFTRACE_PYTHON": str(python())}
-    # Debian's wrapper adds an option that the program does not know.
-    program = shutil.which("qgis_process.bin") or "qgis_process"
+    # Debian's wrapper adds an option that the program beside it, qgis_process.bin, does not know.
+    program = max(Path(QgsApplication.applicationDirPath()).glob("qgis_process*"))
     subprocess.run([program, "plugins", "enable", "rooftrace"], env=variables, check=True)
     arguments = [f"--INPUT={image.source()}", f"--OUTPUT={FOLDER / 'by command.gpkg'}"]
     subprocess.run([program, "run", "rooftrace:detect", *arguments], env=variables, check=True)
