@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import geopandas
@@ -36,7 +37,8 @@ def street(tmp_path_factory, village):
 def midway(*arguments):
     """The command line, once it has finished three blocks."""
     command = [*commands.ROOFTRACE, "detect", *arguments, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores it.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         while json.loads(process.stdout.readline()).get("done") != 3:
             pass
         yield process
