@@ -20,8 +20,6 @@ from .crops import Batch, Crops
 from .losses import detector_loss
 
 TEMPERATURE = 2
-ECHOES, ECHO_ROUND_STEPS = 3, 36
-"""A frozen encoder is half of a step's work, so its features serve this many times, in a round of this many steps."""
 
 
 @dataclass(frozen=True)
@@ -107,11 +105,9 @@ def learn(
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda done: min(1, (done + 1) / 20) * (1 + math.cos(math.pi * done / max(1, len(steps)))) / 2
     )
-    losses = (
-        (_loss(network, crops[step]) for step in steps) if encoder_layers else _echoed_losses(network, crops, steps)
-    )
-    for step, loss in zip(steps, losses, strict=False):
+    for step in steps:
         optimiser.zero_grad()
+        loss = _loss(network, crops[step])
         (loss + penalty(step) if penalty else loss).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
@@ -125,24 +121,6 @@ def _loss(network: Network, batch: Batch) -> Tensor:
     with fast_precision(device):
         logits = network(rgb)
     return detector_loss(logits, targets, known)
-
-
-def _echoed_losses(network: Network, crops: Crops, steps: range) -> Iterator[Tensor]:
-    """The decoder's, on crops that are encoded once and then dealt into batches several times."""
-    device, random = next(network.parameters()).device, np.random.default_rng(steps.start)
-    for first in range(0, len(steps), ECHO_ROUND_STEPS):
-        pool: list[tuple[Tensor, ...]] = []
-        for step in steps[first : first + ECHO_ROUND_STEPS : ECHOES]:
-            rgb, targets, known = (part.to(device) for part in crops[step])
-            with fast_precision(device):
-                features = network.encoder(normalised(rgb))
-            pool += zip(targets, known, *(level.movedim(1, -1) for level in features), strict=True)
-        for _ in range(ECHOES):
-            for dealt in random.permutation(len(pool)).reshape(-1, len(rgb)):
-                targets, known, *features = map(torch.stack, zip(*(pool[i] for i in dealt), strict=True))
-                with fast_precision(device):
-                    logits = network.decoder([level.movedim(-1, 1) for level in features])
-                yield detector_loss(logits, targets, known)
 
 
 @torch.no_grad()
