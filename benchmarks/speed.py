@@ -40,7 +40,7 @@ def detect(
     only: Annotated[list[str] | None, typer.Option(help=f"Of: {', '.join(MAKERS)}")] = None,
     api: bool = True,
     geoai_python: Annotated[Path | None, typer.Option(help="An interpreter that has geoai-py.")] = None,
-    peers_run: Annotated[Path | None, typer.Option(help="The finished run of comparison/1-peers-unet.toml.")] = None,
+    peers_run: Annotated[Path | None, typer.Option(help="The finished run of benchmarks/peer.toml.")] = None,
 ) -> None:
     """The command line, the Python API, and GeoAI with its defaults and tuned."""
     folder.mkdir(exist_ok=True)
@@ -93,19 +93,21 @@ def others(folder: Folder) -> None:
 
 
 @app.command()
-def many_regions(count: int = 20) -> None:
-    """Teach kampala on a model that has this many regions, which are copies of the general one."""
+def many_regions(steps: int = 100) -> None:
+    """A short teaching, on models of 1 and of 20 regions, which are copies of the general one."""
     from dataclasses import replace
 
     from rooftrace.model import bundled_model, load_model, save_model
 
     model, lesson = load_model(bundled_model()), UNSEEN["kampala"].with_name("teach")
-    regions = [replace(model.regions[0], name=f"copy {number}") for number in range(1, count)]
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["ROOFTRACE_HOME"] = scratch
-        save_model(replace(model, regions=(model.regions[0], *regions)), path := Path(scratch, "many"))
-        timed(*ROOFTRACE, "regions", "import", path, repeats=1)
-        print_row(f"{count} regions", timed(*ROOFTRACE, "teach", "a", lesson, "--labels", lesson / LABELS, repeats=1))
+    for count in (1, 20):
+        regions = [replace(model.regions[0], name=f"copy {number}") for number in range(1, count)]
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["ROOFTRACE_HOME"] = scratch
+            save_model(replace(model, regions=(model.regions[0], *regions)), path := Path(scratch, "many"))
+            timed(*ROOFTRACE, "regions", "import", path, repeats=1)
+            teach = "teach", "a", lesson, "--labels", lesson / LABELS, "--steps", steps
+            print_row(f"{count} regions", timed(*ROOFTRACE, *teach, repeats=1))
 
 
 if __name__ == "__main__":
