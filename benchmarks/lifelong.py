@@ -92,7 +92,7 @@ def joint(seed: int) -> Run:
     places = [load_tiles(Place(kind="buildings", folder=f, merged=f.parent.name == "accra")) for f in folders]
     crops = Crops(places, [1] * len(KNOWN) + [2] * len(UNSEEN), [CROP_PX], CROPS * CROP_PX**2, "plain", seed)
     network = restored(model, model.regions[0], usable_device("auto"))
-    list(learn(network, crops, range(2 * plan.steps), plan.decoder_rate / 2, plan.encoder_rate, ("layer2", "layer3")))
+    list(learn(network, crops, range(2 * plan.steps), plan.decoder_rate / 2, plan.encoder_rate, plan.encoder_layers))
     region = replace(model.regions[0], weights=stored_weights(network.decoder))
     model = replace(model, encoder=stored_weights(network.encoder), regions=(region,))
     return {"teachings": [], "end": named(model, KNOWN | UNSEEN), "auto": None}
@@ -103,11 +103,9 @@ def proxy() -> list[tuple[float, float]]:
     model, pairs = load_model(bundled_model()), []
     before = fmean(named(model, KNOWN).values())
     for name in ("zanzibar", "kampala"):
-        for weight, rate in ((1, 3e-4), (0, 3e-4), (0, 2e-3)):
-            plan = Plan(
-                300, encoder_rate=rate, distillation_weight=30 * weight, code_weight=3000 * weight, guarded=False
-            )
-            taught, outcome = Teaching(model, name, lesson(name), plan, usable_device("auto")).run(lambda *_: None)
+        for plan in (Plan(guarded=False), UNPROTECTED, replace(UNPROTECTED, encoder_rate=2e-3)):
+            teaching = Teaching(model, name, lesson(name), replace(plan, steps=300), usable_device("auto"))
+            taught, outcome = teaching.run(lambda *_: None)
             pairs.append((outcome.agreement[GENERAL], round(fmean(named(taught, KNOWN).values()) - before, 3)))
     return sorted(pairs, reverse=True)
 

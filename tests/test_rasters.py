@@ -11,6 +11,7 @@ import cv2
 import geopandas
 import numpy as np
 import pytest
+import rasterio.features
 import rasterio.shutil
 import shapely
 from pyproj import Transformer
@@ -49,10 +50,10 @@ class Scene:
         assert self.f1(found) >= self.f1(self.found) - tolerance
 
 
-@pytest.fixture(scope="module", params=["real" if os.environ.get("ROOFTRACE_DATA") else "synthetic"])
+@pytest.fixture(scope="module")
 def scene(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scene")
-    if request.param == "synthetic":
+    if not os.environ.get("ROOFTRACE_DATA"):
         draw_village(seed=5, size_px=1536).save(folder / "clean.tif", folder / "truth.gpkg")
         return Scene(folder / "clean.tif", geopandas.read_file(folder / "truth.gpkg"))
     return side_by_side(request.getfixturevalue("real_data") / "buildings/christchurch/val", folder / "clean.tif")
