@@ -8,8 +8,8 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 import rooftrace
-from raster_files import pixels, vrt, write
-from rooftrace import strips
+from raster_files import pixels, plain, vrt, write
+from rooftrace import raster, strips
 from rooftrace.detection import Detection
 from rooftrace.grid import Window
 from rooftrace.imagery import open_imagery
@@ -48,6 +48,16 @@ def test_a_large_16_bit_file_is_stretched_as_its_parts_are(village, tmp_path):
         for n in (1, 6)
     )
     assert large.stretch.low + large.stretch.high == pytest.approx(small.stretch.low + small.stretch.high, abs=90)
+
+
+@pytest.mark.parametrize("side_px", [300, 1500])
+@pytest.mark.parametrize(("black", "collar"), [(np.s_[:5, :5], False), (np.s_[:, -2:], True), (np.s_[:2, :], True)])
+def test_a_shadow_in_a_corner_does_not_cost_a_search_for_collars(tmp_path, monkeypatch, side_px, black, collar):
+    searches, bands = [], plain(90, side_px)
+    monkeypatch.setattr(raster, "find_collars", lambda *given: searches.append(given) or [])
+    bands[:, *black] = 0
+    raster.Raster(str(write(tmp_path / "a.tif", bands)), ReadOptions())
+    assert bool(searches) == collar
 
 
 def test_the_empty_part_of_a_vrt_is_not_visited(village, tmp_path):

@@ -12,6 +12,8 @@ MIN_CONTACT_M = 150
 MIN_GAP_M2 = 5000
 MIN_DECLARED_GAP_M2 = 1000
 """Away from the border, smaller patches of the filling's colour are shadows and overexposed roofs."""
+SPOT_PX = 16
+"""A line of the filling's colour that is this long is seldom a shadow or a glint."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ def filling_values(dtype: np.dtype) -> tuple[float, ...]:
 
 def noise_of(dtype: np.dtype) -> int:
     return JPEG_NOISE if dtype == np.uint8 else 0
+
+
+def has_plain_line(spots: np.ndarray, valid: np.ndarray) -> bool:
+    """Whether any of (bands, spots, height, width) has a whole row or column of a filling's colour."""
+    plain = (is_plain(spots, value, noise_of(spots.dtype)) & valid for value in filling_values(spots.dtype))
+    return any(each.all(axis).any() for each in plain for axis in (1, 2))
 
 
 def find_collars(overview: np.ndarray, pixel_size_m: float, nodata: float | None) -> list[Collar]:

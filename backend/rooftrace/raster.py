@@ -17,7 +17,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from .bands import choose_bands
-from .collar import Collar, filling_values, find_collars, is_plain, noise_of
+from .collar import SPOT_PX, Collar, find_collars, has_plain_line, is_plain
 from .errors import RooftraceError, UnopenedImage, first_line
 from .georeference import locate
 from .glimpses import OVERVIEW_PX, band_glimpse, glimpses, slow_to_overlook, vrt_members
@@ -36,6 +36,8 @@ GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 64 << 20,
     # By default a truncated JPEG is only a warning, and its missing part is made up.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+    # GDAL 3.10 never frees the JPEG tiles that it decodes at a smaller size, so a glance would load the whole file.
+    "GTIFF_IMPLICIT_JPEG_OVR": False,
 }
 _GDAL_ADDRESS = re.compile(r"/vsi|[\w+]{2,}:")
 """A URL, a virtual file, or a part of a file such as GPKG:town.gpkg:2024."""
@@ -187,15 +189,14 @@ class Raster:
         """Look at the corners and the middles of the sides, which spares most rasters a reading of the whole."""
         if self._nodata == 255:
             return True
-        rows, cols = ([0, side // 2, side - 1] for side in dataset.shape)
+        rows, cols = (np.linspace(0, max(0, side - SPOT_PX), 3, dtype=int).tolist() for side in dataset.shape)
+        spots = [Window(row, col, row + SPOT_PX, col + SPOT_PX) & self.extent for row in rows for col in cols]
         if max(dataset.shape) <= OVERVIEW_PX / 2:  # Small tiles come in thousands: one reading, not nine.
             values, valid = self._read(dataset, self.extent, dataset.shape, Resampling.nearest)
-            pixels = values[:, rows][:, :, cols][:, valid[rows][:, cols]]
+            found = [(values[:, *here], valid[here]) for here in (spot.within(self.extent) for spot in spots)]
         else:
-            spots = (Window(row, col, row + 1, col + 1) for row in rows for col in cols)
-            found = (self._read(dataset, spot, (1, 1), Resampling.nearest) for spot in spots)
-            pixels = np.hstack([values[:, valid] for values, valid in found])
-        return any(is_plain(pixels, value, noise_of(self.dtype)).any() for value in filling_values(self.dtype))
+            found = [self._read(dataset, spot, spot.shape, Resampling.nearest) for spot in spots]
+        return has_plain_line(np.stack([values for values, _ in found], 1), np.stack([valid for _, valid in found]))
 
     def _read(
         self, dataset: DatasetReader, part: Window, shape: tuple[int, ...], resampling: Resampling
