@@ -14,6 +14,8 @@ from .runtime import STRIDE_PX, Runtime
 BLOCK_PX = 1024
 HALO_PX = 64
 """Context that the network sees around a block."""
+MAX_NETWORK_PX = 1_700_000
+"""The network takes 200 bytes for each pixel. A block with its halo fits, and half of one enlarged 1.5 times."""
 
 BUILDING, EDGE, ROAD = range(3)
 HALF = 128
@@ -40,11 +42,23 @@ def predict(mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zo
     kept = seen & block
     if not kept or not valid[kept.within(around)].any():
         return None
-    coarse = runtime(np.ascontiguousarray(picture.rgb[seen.scaled(zoom).within(picture.window)]))
+    coarse = runtime(picture.rgb[seen.scaled(zoom).within(picture.window)])
     # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]
     return Patch(kept, cv2.bitwise_and(fine, fine, mask=valid[kept.within(around)]), region)
+
+
+def in_parts(runtime: Runtime, rgb: np.ndarray) -> np.ndarray:
+    """A `Runtime` itself, given the first argument. It halves a large picture, and gives each half a halo."""
+    if rgb[..., 0].size <= MAX_NETWORK_PX:
+        return runtime(np.ascontiguousarray(rgb))
+    axis = int(rgb.shape[1] > rgb.shape[0])
+    middle = rgb.shape[axis] // 2 // STRIDE_PX * STRIDE_PX
+    first = in_parts(runtime, np.split(rgb, [middle + HALO_PX], axis)[0])
+    second = in_parts(runtime, np.split(rgb, [middle - HALO_PX], axis)[1])
+    halves = np.split(first, [middle // 2], axis + 1)[0], np.split(second, [HALO_PX // 2], axis + 1)[1]
+    return np.concatenate(halves, axis + 1)
 
 
 def packed(patch: Patch | None) -> bytes:

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from .blocks import Patch, predict
+from .blocks import Patch, in_parts, predict
 from .grid import Window
 from .imagery import Mosaic
 from .looks import RegionChoice
@@ -15,7 +15,7 @@ from .runtime import Runtime, start_runtime
 from .views import from_all_views
 
 RUNTIMES_KEPT = 2
-"""Each holds about 200 MB."""
+"""One that is idle holds about 60 MB."""
 _starting = threading.Lock()
 
 
@@ -31,7 +31,7 @@ class Predictor:
 
     def __call__(self, mosaic: Mosaic, block: Window) -> Patch | None:
         region = self._choice(mosaic, block) if self._choice else self._region
-        runtime: Runtime = partial(self._run, region)
+        runtime: Runtime = partial(in_parts, partial(self._run, region))
         if self._options.quality == "best":
             runtime = partial(from_all_views, runtime)
         return predict(mosaic, runtime, block, region, self._model.regions[region].zoom)

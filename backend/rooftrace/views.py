@@ -17,6 +17,6 @@ def from_all_views(runtime: Runtime, rgb: np.ndarray) -> np.ndarray:
         enlarged = cv2.resize(
             rgb, [STRIDE_PX * round(side * zoom / STRIDE_PX) for side in sides], interpolation=cv2.INTER_CUBIC
         )
-        answer = runtime(np.ascontiguousarray(np.rot90(enlarged, turns))).transpose(1, 2, 0)
+        answer = runtime(np.rot90(enlarged, turns)).transpose(1, 2, 0)
         total += cv2.resize(np.rot90(answer, -turns), [side // 2 for side in sides])
     return total.transpose(2, 0, 1) / len(VIEWS)
