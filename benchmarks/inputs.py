@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import rasterio
 import rasterio.shutil
@@ -15,7 +16,7 @@ from .places import DATA
 
 ACCRA = DATA / "scenes/accra.tif"
 TOWN = Window(3072, 2816, 4096, 4096)
-"""A part that is all imagery."""
+"""Imagery, but for a black corner, so that opening the inputs includes a search for collars."""
 JPEG: dict[str, Any] = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}
 
 
@@ -25,11 +26,12 @@ def _town() -> np.ndarray:
 
 
 def _write(
-    path: Path, bands: np.ndarray, copies: tuple[int, int], at: tuple[int, int] = (0, 0), **options: Any
+    path: Path, bands: np.ndarray, copies: tuple[int, int], at: tuple[int, int] = (0, 0), finer: int = 1, **options: Any
 ) -> None:
-    """The bands, repeated so many times down and across."""
+    """The bands, enlarged `finer` times and repeated so many times down and across."""
+    bands = np.array([cv2.resize(band, None, fx=finer, fy=finer) for band in bands])
     with rasterio.open(ACCRA) as scene:
-        crs, transform = scene.crs, scene.transform @ Affine.translation(*at)
+        crs, transform = scene.crs, scene.transform @ Affine.translation(*at) @ Affine.scale(1 / finer)
     count, height, width = bands.shape
     size = width * copies[1], height * copies[0]
     with rasterio.open(
@@ -78,6 +80,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "1000-tiles": _tiles,
     "sparse.vrt": _sparse,
     "16-bit.tif": lambda path: _write(path, _town().astype(np.uint16) * 7 + 90, (2, 2), tiled=True, compress="lzw"),
+    "5-cm.tif": lambda path: _write(path, _town(), (1, 1), finer=4, **JPEG),
     "100-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (5, 5), **JPEG),
     "1000-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (10, 25), **JPEG),
     "striped-50-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (2, 6), compress="deflate", zlevel=1),

@@ -9,7 +9,7 @@ from rasterio.features import rasterize
 
 import rooftrace
 from raster_files import pixels, plain, vrt, write
-from rooftrace import raster, strips
+from rooftrace import pieces, raster, strips
 from rooftrace.detection import Detection
 from rooftrace.grid import Window
 from rooftrace.imagery import open_imagery
@@ -39,6 +39,23 @@ def test_a_wide_striped_file_gives_what_a_tiled_one_gives(village, tmp_path, sca
     assert striped.geom_equals_exact(tiled, 0).all()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_fine_raster_reads_the_same_in_pieces(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    bands = random.integers(1, 255, (4, *random.integers(600, 1000, 2)), np.uint8)
+    bands[3] = 255
+    bands[3, :400, :300] = 0
+    place = TRANSFORM @ Affine.rotation(random.uniform(0, 9)) @ Affine.scale(1 / random.uniform(2, 7))
+    path = write(tmp_path / "a.tif", bands, place, colours="red green blue alpha", tiled=seed % 2)
+    [mosaic] = open_imagery([path], 0.3, ReadOptions())
+    whole = mosaic.read(mosaic.extent)
+    monkeypatch.setattr(pieces, "PIECE_PX", 100)
+    pieced = mosaic.read(mosaic.extent)
+    assert 0.4 < whole.valid.mean() < 0.95
+    assert np.array_equal(pieced.valid, whole.valid)
+    assert np.array_equal(pieced.rgb, whole.rgb)
+
+
 def test_a_large_16_bit_file_is_stretched_as_its_parts_are(village, tmp_path):
     part = pixels(village / "village.tif").astype(np.uint16) * 7 + 90
     small, large = (
@@ -51,7 +68,7 @@ def test_a_large_16_bit_file_is_stretched_as_its_parts_are(village, tmp_path):
 
 
 @pytest.mark.parametrize("side_px", [300, 1500])
-@pytest.mark.parametrize(("black", "collar"), [(np.s_[:5, :5], False), (np.s_[:, -2:], True), (np.s_[:2, :], True)])
+@pytest.mark.parametrize(("black", "collar"), [(np.s_[:5, :5], False), (np.s_[:, -4:], True), (np.s_[:4, :], True)])
 def test_a_shadow_in_a_corner_does_not_cost_a_search_for_collars(tmp_path, monkeypatch, side_px, black, collar):
     searches, bands = [], plain(90, side_px)
     monkeypatch.setattr(raster, "find_collars", lambda *given: searches.append(given) or [])

@@ -12,8 +12,8 @@ MIN_CONTACT_M = 150
 MIN_GAP_M2 = 5000
 MIN_DECLARED_GAP_M2 = 1000
 """Away from the border, smaller patches of the filling's colour are shadows and overexposed roofs."""
-SPOT_PX = 16
-"""A line of the filling's colour that is this long is seldom a shadow or a glint."""
+SPOT_M, SPOT_PX = 20, 16
+"""Spots of this size are read at this size. A plain line across one is seldom a shadow or a glint."""
 
 
 @dataclass(frozen=True)

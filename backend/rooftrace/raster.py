@@ -17,12 +17,13 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from .bands import choose_bands
-from .collar import SPOT_PX, Collar, find_collars, has_plain_line, is_plain
+from .collar import SPOT_M, SPOT_PX, Collar, find_collars, has_plain_line, is_plain
 from .errors import RooftraceError, UnopenedImage, first_line
 from .georeference import locate
 from .glimpses import OVERVIEW_PX, band_glimpse, glimpses, slow_to_overlook, vrt_members
 from .grid import Grid, Window
 from .options import ReadOptions
+from .pieces import in_pieces
 from .stretch import Stretch, fit_stretch, to_rgb
 from .strips import Strips
 
@@ -97,13 +98,12 @@ class Raster:
             self._palette = np.array(
                 [colours.get(index, (0, 0, 0, 0)) for index in range(max(colours) + 1)], np.uint8
             ).T
-            self.dtype = self._palette.dtype
+            self.dtype, self._nodata = self._palette.dtype, None  # Its colour is transparent.
 
         self._collars: list[Collar] = []
         if (self.dtype != np.uint8 and not slow_to_overlook(dataset)) or self._may_have_collar(dataset):
             overview, _ = self._read(dataset, self.extent, small, Resampling.nearest)
-            nodata = self._nodata if self._palette is None else None
-            self._collars = find_collars(overview, self.pixel_size_m * shrink, nodata)
+            self._collars = find_collars(overview, self.pixel_size_m * shrink, self._nodata)
         self.samples = np.empty((len(self.bands.colour), 0), self.dtype)
         if self.dtype != np.uint8:
             for windows in glimpses(dataset, small):
@@ -189,19 +189,40 @@ class Raster:
         """Look at the corners and the middles of the sides, which spares most rasters a reading of the whole."""
         if self._nodata == 255:
             return True
-        rows, cols = (np.linspace(0, max(0, side - SPOT_PX), 3, dtype=int).tolist() for side in dataset.shape)
-        spots = [Window(row, col, row + SPOT_PX, col + SPOT_PX) & self.extent for row in rows for col in cols]
-        if max(dataset.shape) <= OVERVIEW_PX / 2:  # Small tiles come in thousands: one reading, not nine.
+        small = max(dataset.shape) <= OVERVIEW_PX / 2
+        side_px = SPOT_PX if small else max(SPOT_PX, min(round(SPOT_M / self.pixel_size_m), min(dataset.shape) // 4))
+        rows, cols = (np.linspace(0, max(0, side - side_px), 3, dtype=int).tolist() for side in dataset.shape)
+        spots = [Window(row, col, row + side_px, col + side_px) & self.extent for row in rows for col in cols]
+        if small:  # Small tiles come in thousands: one reading, not nine.
             values, valid = self._read(dataset, self.extent, dataset.shape, Resampling.nearest)
             found = [(values[:, *here], valid[here]) for here in (spot.within(self.extent) for spot in spots)]
         else:
-            found = [self._read(dataset, spot, spot.shape, Resampling.nearest) for spot in spots]
+            found = [self._read(dataset, spot, (SPOT_PX, SPOT_PX), Resampling.nearest) for spot in spots]
         return has_plain_line(np.stack([values for values, _ in found], 1), np.stack([valid for _, valid in found]))
 
     def _read(
         self, dataset: DatasetReader, part: Window, shape: tuple[int, ...], resampling: Resampling
     ) -> tuple[np.ndarray, np.ndarray]:
         """Part of the file at this shape: its values, (bands, height, width), and which of them are imagery."""
+        values, valid = in_pieces(dataset, partial(self._decode, dataset, resampling), part, shape)
+        if not valid.any():
+            return values, valid
+        if self._nodata == 0:
+            # Specks of pure black are shadow.
+            black = is_plain(values, 0).view(np.uint8)
+            valid &= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) == 0
+        elif self._nodata is not None and self._nodata != 255:  # White may be a roof: see the collars.
+            valid &= ~is_plain(values, self._nodata)
+        for collar in self._collars:
+            rows = np.linspace(part.top, part.bottom, shape[0], endpoint=False) / dataset.height
+            cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width
+            valid &= ~collar.covers(values, rows, cols)
+        return values, valid
+
+    def _decode(
+        self, dataset: DatasetReader, resampling: Resampling, part: Window, shape: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `_read`, but only masks, alpha and NaN make a pixel invalid."""
         where = {"window": part.ranges, "out_shape": shape}
         valid = np.ones(shape, bool)
         if self._masked:
@@ -210,26 +231,11 @@ class Raster:
             valid &= dataset.read(self.bands.alpha, **where) > 0
         if not valid.any():
             return np.zeros((len(self.bands.colour), *shape), self.dtype), valid
-
         if self._palette is not None:
             colours = np.take(self._palette, dataset.read(self.bands.colour[0], **where), axis=1, mode="clip")
-            values = colours[:3]
-            valid &= colours[3] > 0
-        else:
-            values = dataset.read(self.bands.colour, resampling=resampling, **where)
-            if values.dtype.kind == "f":
-                valid &= np.isfinite(values).all(axis=0)
-            if self._nodata == 0:
-                # Specks of pure black are shadow.
-                black = is_plain(values, 0).view(np.uint8)
-                valid &= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) == 0
-            elif self._nodata is not None and self._nodata != 255:  # White may be a roof: see the collars.
-                valid &= ~is_plain(values, self._nodata)
-        for collar in self._collars:
-            rows = np.linspace(part.top, part.bottom, shape[0], endpoint=False) / dataset.height
-            cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width
-            valid &= ~collar.covers(values, rows, cols)
-        return values, valid
+            return colours[:3], valid & (colours[3] > 0)
+        values = dataset.read(self.bands.colour, resampling=resampling, **where)
+        return values, valid & np.isfinite(values).all(axis=0) if values.dtype.kind == "f" else valid
 
 
 _strips = lru_cache(4)(Raster.strips)
