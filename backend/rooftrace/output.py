@@ -4,7 +4,9 @@ import json
 import sqlite3
 import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -59,6 +61,8 @@ class VectorOutput:
         self._open = ExitStack()
 
     def __enter__(self) -> "VectorOutput":
+        # pyogrio loads pandas, and so does the first batch. That takes as long as the network takes to start.
+        self._loading = self._open.enter_context(ThreadPoolExecutor(1)).submit(import_module, "pyogrio")
         self._spools = {}
         for layer, path in self.paths.items():
             self._spools[layer] = self._open.enter_context(tempfile.TemporaryFile(dir=path.parent))
@@ -69,6 +73,7 @@ class VectorOutput:
         self._open.close()
 
     def add(self, features: Features) -> None:
+        self._loading.result()
         frame = self._frame
         if self._driver == "GeoJSON":  # Were GDAL to reproject, nothing would check that the result is valid.
             frame = Frame(WGS84, near_x=features.grid.meridian)
