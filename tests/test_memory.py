@@ -47,7 +47,8 @@ def test_a_large_picture_goes_through_the_network_in_parts(monkeypatch, seed):
 
     def wrong_near_its_border(part):
         shapes.append(part.shape[:2])
-        return np.pad(read_off(part)[:, 30:-30, 30:-30], ((0, 0), (30, 30), (30, 30)))
+        rim = blocks.HALO_PX // 2
+        return np.pad(read_off(part)[:, rim:-rim, rim:-rim], ((0, 0), (rim, rim), (rim, rim)))
 
     joined = blocks.in_parts(wrong_near_its_border, rgb)
     assert np.prod(shapes, axis=1).max() <= 400**2

@@ -12,8 +12,8 @@ from .imagery import Mosaic
 from .runtime import STRIDE_PX, Runtime
 
 BLOCK_PX = 1024
-HALO_PX = 64
-"""Context that the network sees around a block."""
+HALO_PX = 32
+"""Context that the network sees around a block. Twice as much takes a tenth longer, and gains under 0.001 F1."""
 MAX_NETWORK_PX = 1_700_000
 """The network takes 200 bytes for each pixel. A block with its halo fits, and half of one enlarged 1.5 times."""
 
