@@ -3,19 +3,21 @@
 from pathlib import Path
 
 PROGRAM = """
-import sys, geoai, rasterio
+import sys, time, geoai, rasterio
 weights, image, scratch, tuned = sys.argv[1:]
 options = {}
 if tuned:
     with rasterio.open(image) as file:
-        shape = [round(side * file.res[0] / 0.3) for side in file.shape]
+        shape = tuple(round(side * file.res[0] / 0.3) for side in file.shape)
         bands = file.read(out_shape=shape, resampling=rasterio.enums.Resampling.bilinear)
         place = file.transform * rasterio.Affine.scale(file.width / shape[1], file.height / shape[0])
         image, options = scratch + "/resampled.tif", {"overlap": 64}
         with rasterio.open(image, "w", "GTiff", *shape[::-1], 3, file.crs, place, "uint8", tiled=True) as copy:
             copy.write(bands)
 geoai.semantic_segmentation(image, scratch + "/mask.tif", weights, quiet=True, **options)
-geoai.orthogonalize(scratch + "/mask.tif", scratch + "/theirs.gpkg", epsilon=2)
+started = time.perf_counter()
+shapes = geoai.orthogonalize(scratch + "/mask.tif", scratch + "/theirs.gpkg", epsilon=2)
+print(f"GeoAI outlined {len(shapes)} shapes in {time.perf_counter() - started:.0f} s", file=sys.stderr)
 """
 
 

@@ -6,10 +6,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+from rooftrace.model import bundled_model, load_model, save_model
 
 from . import geoai
 from .inputs import MAKERS, made
@@ -19,7 +24,14 @@ ROOFTRACE = [sys.executable, "-m", "rooftrace"]
 API = "import sys, rooftrace; rooftrace.detect(sys.argv[1])"
 REPEAT_UNDER_S = 15
 Folder = Annotated[Path, typer.Argument(help="Where the inputs are made, and kept.")]
+Result = TypeVar("Result")
 app = typer.Typer(add_completion=False)
+
+
+def apart(work: Callable[..., Result], *arguments: object) -> Result:
+    """In another process, since a command's peak memory counts that of the process that starts it."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def timed(*command: object, repeats: int = 3) -> str:
@@ -46,12 +58,12 @@ def detect(
     folder.mkdir(exist_ok=True)
     print_row("input", "command line", "Python", "GeoAI", "GeoAI, tuned")
     for name in only or MAKERS:
-        image = made(folder, name)
+        image = apart(made, folder, name)
         with tempfile.TemporaryDirectory() as scratch:
             cells = [timed(*ROOFTRACE, "detect", image, "-o", f"{scratch}/ours.gpkg", "--overwrite")]
             cells.append(timed(sys.executable, "-c", API, image) if api else "-")
             if geoai_python and peers_run and name.endswith(".tif"):
-                geoai.save_weights(peers_run, weights := Path(scratch, "unet.pth"))
+                apart(geoai.save_weights, peers_run, weights := Path(scratch, "unet.pth"))
                 program = geoai_python, "-c", geoai.PROGRAM, weights, image, scratch
                 cells += [timed(*program, tuned, repeats=1) for tuned in ("", "tuned")]
         print_row(name, *cells)
@@ -71,6 +83,19 @@ def qgis(folder: Folder, names: list[str]) -> None:
     print_row("input", "seconds", "longest pause of the window")
     for name in [*images, "view"]:
         print_row(Path(name).name, *(", ".join(f"{s:.2f}" for s in column) for column in zip(*seen[name], strict=True)))
+
+
+@app.command()
+def heavy(folder: Folder) -> None:
+    """Accra at the best quality and by an enlarging region. Then very many buildings, without the network."""
+    model = load_model(bundled_model())
+    with tempfile.TemporaryDirectory() as scratch:
+        save_model(replace(model, regions=(replace(model.regions[0], zoom=1.5),)), enlarging := Path(scratch, "model"))
+        detect = *ROOFTRACE, "detect", made(folder, "accra.tif"), "-o", f"{scratch}/ours.gpkg", "--overwrite"
+        print_row("--quality best", timed(*detect, "--quality", "best"))
+        print_row("enlarged 1.5 times", timed(*detect, "--model", enlarging))
+    for side in (18, 57):
+        print_row(f"{side**2} blocks", timed(sys.executable, "-m", "benchmarks.millions", side))
 
 
 @app.command()
@@ -95,10 +120,6 @@ def others(folder: Folder) -> None:
 @app.command()
 def many_regions(steps: int = 100) -> None:
     """A short teaching, on models of 1 and of 20 regions, which are copies of the general one."""
-    from dataclasses import replace
-
-    from rooftrace.model import bundled_model, load_model, save_model
-
     model, lesson = load_model(bundled_model()), UNSEEN["kampala"].with_name("teach")
     for count in (1, 20):
         regions = [replace(model.regions[0], name=f"copy {number}") for number in range(1, count)]
