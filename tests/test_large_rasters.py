@@ -19,7 +19,7 @@ from rooftrace.tracing import trace
 
 
 def test_strips_give_any_window_and_decode_a_sweep_once(monkeypatch):
-    monkeypatch.setattr(strips, "KEPT_BANDS", 4)
+    monkeypatch.setattr(strips, "KEPT_BANDS", 512 // strips.TILE_ROWS)
     random, decoded = np.random.default_rng(0), []
     planes, extent = random.integers(0, 9999, (2, 1000, 700), np.uint16), Window(0, 0, 1000, 700)
     file = strips.Strips(extent, lambda window: decoded.append(window) or planes[:, *window.within(extent)])

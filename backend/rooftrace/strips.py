@@ -13,8 +13,9 @@ import numpy as np
 from .errors import RooftraceError
 from .grid import Window
 
-TILE_ROWS, TILE_COLS = 128, 256
-KEPT_BANDS = 40
+TILE_ROWS, TILE_COLS = 32, 256
+"""A band of this many rows is in memory at its full width, in several copies."""
+KEPT_BANDS = 160
 """Of `TILE_ROWS` each: enough for a row of blocks that crosses the file at a slant."""
 
 
