@@ -11,6 +11,14 @@ from raster_files import write
 from rooftrace import blocks
 
 RESIDENT_MB = "lambda: int(open('/proc/self/statm').read().split()[1]) * __import__('mmap').PAGESIZE / 1e6"
+NETWORK = """
+import numpy
+from rooftrace.model import bundled_model, load_model
+from rooftrace.runtime import start_runtime
+model = load_model(bundled_model())
+start = lambda: start_runtime(model, model.regions[0], "cpu")
+picture = lambda *shape: numpy.zeros((*shape, 3), numpy.uint8)
+"""
 
 
 def growth_mb(first, then):
@@ -29,14 +37,14 @@ def test_a_glance_at_a_jpeg_tiff_keeps_none_of_it(tmp_path):
 
 
 def test_regions_share_the_networks_working_memory():
-    set_up = """
-import numpy
-from rooftrace.model import bundled_model, load_model
-from rooftrace.runtime import start_runtime
-model, block = load_model(bundled_model()), numpy.zeros((1152, 1152, 3), numpy.uint8)
-first, *others = (start_runtime(model, model.regions[0], "cpu") for _ in range(4))
-"""
+    set_up = NETWORK + "first, block = start(), picture(1088, 1088)\nothers = [start() for _ in range(3)]\n"
     assert growth_mb(set_up + "first(block)", "for run in others: run(block)") < 2 * growth_mb(set_up, "first(block)")
+
+
+def test_ever_new_shapes_of_block_take_no_more_memory():
+    shapes = "for height in {}:\n for width in range(32, 289, 32): run(picture(height, width))"
+    first = NETWORK + "run = start()\n" + shapes.format([288, 256])
+    assert growth_mb(first, shapes.format(range(32, 225, 32))) < 100
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -14,8 +14,8 @@ from .runtime import STRIDE_PX, Runtime
 BLOCK_PX = 1024
 HALO_PX = 32
 """Context that the network sees around a block. Twice as much takes a tenth longer, and gains under 0.001 F1."""
-MAX_NETWORK_PX = 1_700_000
-"""The network takes 200 bytes for each pixel. A block with its halo fits, and half of one enlarged 1.5 times."""
+MAX_NETWORK_PX = (BLOCK_PX + 2 * HALO_PX) ** 2
+"""The network takes 200 bytes for each pixel, so an enlarged block goes through it in parts."""
 
 BUILDING, EDGE, ROAD = range(3)
 HALF = 128
