@@ -28,8 +28,9 @@ def in_pieces(
         return decode(part, shape)
     block_height, block_width = dataset.block_shapes[0]
     width = max(PIECE_PX, block_width)
-    height = max(PIECE_PX**2 // width, block_height, scale[0])
-    counts = np.ceil(np.divide(part.shape, (height, width))).clip(1, MAX_PIECES_PER_SIDE).astype(int).tolist()
+    height = max(PIECE_PX**2 // width, block_height)
+    wanted = np.ceil(np.divide(part.shape, (height, width))).astype(int)
+    counts = np.minimum(wanted, shape).clip(1, MAX_PIECES_PER_SIDE).tolist()
     pieces = []
     for cell in Window(0, 0, *shape).divided(*counts):
         source = Window(*np.rint(np.tile(scale, 2) * astuple(cell)).astype(int).tolist())
