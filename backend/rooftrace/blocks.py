@@ -52,7 +52,7 @@ def predict(mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zo
 def in_parts(runtime: Runtime, rgb: np.ndarray) -> np.ndarray:
     """A `Runtime` itself, given the first argument. It halves a large picture, and gives each half a halo."""
     if rgb[..., 0].size <= MAX_NETWORK_PX:
-        return runtime(np.ascontiguousarray(rgb))
+        return runtime(rgb)
     axis = int(rgb.shape[1] > rgb.shape[0])
     middle = rgb.shape[axis] // 2 // STRIDE_PX * STRIDE_PX
     first = in_parts(runtime, np.split(rgb, [middle + HALO_PX], axis)[0])

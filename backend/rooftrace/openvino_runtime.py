@@ -37,7 +37,7 @@ class OpenVinoRuntime:
         self._request = self._compiled.create_infer_request()
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        return _in_turn(self._infer, rgb)
+        return _in_turn(self._infer, np.ascontiguousarray(rgb))
 
     def _infer(self, rgb: np.ndarray) -> np.ndarray:
         if rgb[..., 0].size > SMALL_PX and self._roomy is not self._compiled:

@@ -85,7 +85,7 @@ class TorchRuntime:
         # The copies wait for their own stream alone.
         stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None  # type: ignore[no-untyped-call]
         with torch.cuda.stream(stream) if stream else nullcontext():
-            job = _Job(torch.from_numpy(rgb).to(self._device))
+            job = _Job(torch.from_numpy(np.ascontiguousarray(rgb)).to(self._device))
         self._waiting.append(job)
         with self._lock:
             while job.answer is None:

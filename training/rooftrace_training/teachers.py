@@ -58,7 +58,7 @@ class Teacher:
         answer = np.zeros((padded.bottom // 2, padded.right // 2, 3), np.uint8)
         for cell in extent.cells(VIEW_PX + MARGIN_PX):
             view = cell.grown(MARGIN_PX) & padded
-            probabilities = self._runtime(np.ascontiguousarray(rgb[view.within(padded)])).transpose(1, 2, 0)
+            probabilities = self._runtime(rgb[view.within(padded)]).transpose(1, 2, 0)
             kept, seen = (
                 Window(*(side // 2 for side in (w.top, w.left, w.bottom, w.right))) for w in (cell & padded, view)
             )
