@@ -11,16 +11,17 @@ top="$stage/rooftrace"
 cd "$source_dir"
 mkdir -p "$top/backend"
 cp -R plugin/. metadata.txt LICENSE resources "$top"
+cp .python-version "$top/python-version.txt"
 cp -R backend/rooftrace training/rooftrace_training "$top/backend"
 cp docs/model-card.md "$top/resources"
 find "$top" -name __pycache__ -prune -exec rm -r {} +
-requirements() {
-  python3 -c "import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)['project']$1, sep='\n')" < pyproject.toml
-}
-requirements "['dependencies']" > "$top/requirements.txt"
-requirements "['optional-dependencies']['teach']" > "$top/requirements-teaching.txt"
-# QGIS's Python may have neither pip nor ensurepip. This release of pip still runs on Python 3.9.
-python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$top/installer" pip==25.3
+# QGIS's Python may have neither pip nor ensurepip. This release of pip still runs on Python 3.9. It only downloads, so
+# it can do without its launchers for Windows: the plugin repository refuses binaries.
+python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$stage" pip==25.3
+python3 -m zipfile --extract "$stage"/pip-*.whl "$stage/pip"
+find "$stage/pip" -name '*.exe' -delete
+mkdir "$top/installer"
+python3 -m zipfile --create "$top/installer/$(basename "$stage"/pip-*.whl)" "$stage"/pip/*
 
 rm -f "$zip"
 python3 -m zipfile --create "$zip" "$top"

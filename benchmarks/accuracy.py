@@ -4,12 +4,12 @@ import sys
 from statistics import fmean
 
 import geopandas
-import numpy as np
 import shapely
 
 import rooftrace
-from rooftrace.evaluation import match
-from rooftrace.imagery import open_imagery
+from rooftrace.analysis.scores import matched_iou
+from rooftrace.imagery.sources import open_imagery
+from rooftrace.model.locations import bundled_path
 from rooftrace.options import Quality, ReadOptions
 
 from .places import EMPTY, KNOWN, LABELS, UNSEEN, print_row
@@ -19,22 +19,23 @@ SURE = 0.9
 
 
 def main(quality: Quality = "fast", model: str | None = None) -> None:
+    model = model or str(bundled_path(quality))
     print_row("place", *COLUMNS, f"right, of those marked {SURE}", f"marked {SURE}, of those right")
     for places in (KNOWN, UNSEEN):
         rows = []
         for name, folder in places.items():
             found, truth = rooftrace.detect(folder, model=model, quality=quality), geopandas.read_file(folder / LABELS)
             scores = rooftrace.evaluate(found, truth)
-            right = match(found.geometry.to_numpy(), truth.to_crs(found.crs).make_valid().to_numpy())[0]
-            sure = np.flatnonzero(found.confidence >= SURE)
-            both = len(np.intersect1d(right, sure))
+            right = matched_iou(found.geometry.to_numpy(), truth.to_crs(found.crs).make_valid().to_numpy()) > 0
+            sure = found.confidence.to_numpy() >= SURE
+            both = int((right & sure).sum())
             rows.append([scores[column] for column in COLUMNS])
-            print_row(name, *rows[-1], f"{both} of {len(sure)}", both / len(right))
+            print_row(name, *rows[-1], f"{both} of {sure.sum()}", both / int(right.sum()))
         print_row(
             "mean", *(fmean(score for score in column if score is not None) for column in zip(*rows, strict=True))
         )
 
-    km2 = sum(shapely.area(mosaic.footprints).sum() for mosaic in open_imagery([EMPTY], 1000, ReadOptions()))
+    km2 = sum(shapely.area(mosaic.coverages).sum() for mosaic in open_imagery([EMPTY], 1000, ReadOptions()))
     false = len(rooftrace.detect(EMPTY, model=model, quality=quality))
     print(f"\n{false} false buildings on {km2:.2f} km2: {false / km2:.1f} per km2")
 

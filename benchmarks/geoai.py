@@ -26,7 +26,7 @@ def save_weights(run: Path, path: Path) -> None:
     import torch
     from safetensors.torch import load_file
 
-    from rooftrace.network import INPUT_MEAN, INPUT_SPREAD
+    from rooftrace.model.network import INPUT_MEAN, INPUT_SPREAD
 
     trained = load_file(run / "weights.safetensors")
     weights = {

@@ -10,7 +10,7 @@ from buildingregulariser import regularize_geodataframe
 
 import rooftrace
 
-from .places import KNOWN, LABELS, print_row
+from .places import BUNDLED, KNOWN, LABELS, print_row
 
 REGULARISER_TOLERANCE_M = 0.6
 """Two pixels, as its manual advises."""
@@ -38,9 +38,9 @@ def main() -> None:
         truth = geopandas.read_file(folder / LABELS)
         truth = truth.to_crs(truth.estimate_utm_crs())
         layers, clock = {}, [time.process_time()]
-        layers["squared"] = rooftrace.detect(folder).to_crs(truth.crs)
+        layers["squared"] = rooftrace.detect(folder, model=BUNDLED.model).to_crs(truth.crs)
         clock.append(time.process_time())
-        layers["traced"] = rooftrace.detect(folder, outlines="traced").to_crs(truth.crs)
+        layers["traced"] = rooftrace.detect(folder, model=BUNDLED.model, outlines="traced").to_crs(truth.crs)
         clock.append(time.process_time())
         layers["regulariser"] = regularize_geodataframe(
             layers["traced"], simplify_tolerance=REGULARISER_TOLERANCE_M, num_cores=1

@@ -10,25 +10,26 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from rooftrace.model import bundled_model, load_model, save_model
+from rooftrace.model.file import save_models
+from rooftrace.model.locations import bundled_path
+from rooftrace.model.model_set import bundled_model
 
 from . import geoai
 from .inputs import MAKERS, made
 from .places import KNOWN, LABELS, UNSEEN, print_row
 
 ROOFTRACE = [sys.executable, "-m", "rooftrace"]
-API = "import sys, rooftrace; rooftrace.detect(sys.argv[1])"
+API = "import sys, rooftrace; rooftrace.detect(sys.argv[1], model=sys.argv[2])"
 REPEAT_UNDER_S = 15
 Folder = Annotated[Path, typer.Argument(help="Where the inputs are made, and kept.")]
-Result = TypeVar("Result")
 app = typer.Typer(add_completion=False)
 
 
-def apart(work: Callable[..., Result], *arguments: object) -> Result:
+def apart[Result](work: Callable[..., Result], *arguments: object) -> Result:
     """In another process, since a command's peak memory counts that of the process that starts it."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(work, *arguments).result()
@@ -60,8 +61,12 @@ def detect(
     for name in only or MAKERS:
         image = apart(made, folder, name)
         with tempfile.TemporaryDirectory() as scratch:
-            cells = [timed(*ROOFTRACE, "detect", image, "-o", f"{scratch}/ours.gpkg", "--overwrite")]
-            cells.append(timed(sys.executable, "-c", API, image) if api else "-")
+            cells = [
+                timed(
+                    *ROOFTRACE, "detect", image, "-o", f"{scratch}/ours.gpkg", "--overwrite", "--model", bundled_path()
+                )
+            ]
+            cells.append(timed(sys.executable, "-c", API, image, bundled_path()) if api else "-")
             if geoai_python and peers_run and name.endswith(".tif"):
                 apart(geoai.save_weights, peers_run, weights := Path(scratch, "unet.pth"))
                 program = geoai_python, "-c", geoai.PROGRAM, weights, image, scratch
@@ -88,11 +93,13 @@ def qgis(folder: Folder, names: list[str]) -> None:
 @app.command()
 def heavy(folder: Folder) -> None:
     """Accra at the best quality and by an enlarging region. Then very many buildings, without the network."""
-    model = load_model(bundled_model())
+    model = bundled_model()
     with tempfile.TemporaryDirectory() as scratch:
-        save_model(replace(model, regions=(replace(model.regions[0], zoom=1.5),)), enlarging := Path(scratch, "model"))
+        save_models(
+            [replace(model, regions=(replace(model.regions[0], zoom=1.5),))], enlarging := Path(scratch, "model")
+        )
         detect = *ROOFTRACE, "detect", made(folder, "accra.tif"), "-o", f"{scratch}/ours.gpkg", "--overwrite"
-        print_row("--quality best", timed(*detect, "--quality", "best"))
+        print_row("--quality best", timed(*detect, "--model", bundled_path("best")))
         print_row("enlarged 1.5 times", timed(*detect, "--model", enlarging))
     for side in (18, 57):
         print_row(f"{side**2} blocks", timed(sys.executable, "-m", "benchmarks.millions", side))
@@ -113,19 +120,19 @@ def others(folder: Folder) -> None:
         Path(scratch, "recipe.toml").write_text(recipe, "utf-8")
         print_row("train, 100 steps", timed(*ROOFTRACE, "train", f"{scratch}/recipe.toml", repeats=1))
         for name in ("satellite", "kampala"):
-            lesson = UNSEEN[name].with_name("teach")
+            lesson = (KNOWN | UNSEEN)[name].with_name("teach")
             print_row(f"teach {name}", timed(*ROOFTRACE, "teach", name, lesson, "--labels", lesson / LABELS, repeats=1))
 
 
 @app.command()
 def many_regions(steps: int = 100) -> None:
     """A short teaching, on models of 1 and of 20 regions, which are copies of the general one."""
-    model, lesson = load_model(bundled_model()), UNSEEN["kampala"].with_name("teach")
+    model, lesson = bundled_model(), UNSEEN["kampala"].with_name("teach")
     for count in (1, 20):
         regions = [replace(model.regions[0], name=f"copy {number}") for number in range(1, count)]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["ROOFTRACE_HOME"] = scratch
-            save_model(replace(model, regions=(model.regions[0], *regions)), path := Path(scratch, "many"))
+            save_models([replace(model, regions=(model.regions[0], *regions))], path := Path(scratch, "many"))
             timed(*ROOFTRACE, "regions", "import", path, repeats=1)
             teach = "teach", "a", lesson, "--labels", lesson / LABELS, "--steps", steps
             print_row(f"{count} regions", timed(*ROOFTRACE, *teach, repeats=1))

@@ -13,24 +13,23 @@ from unittest import mock
 
 import numpy as np
 
-from rooftrace.blocks import BLOCK_PX
-from rooftrace.detection import Detection
-from rooftrace.job import Destinations, write_detection
-from rooftrace.model import bundled_model, load_model
-from rooftrace.options import Options
-from rooftrace.runtime import start_runtime
+from rooftrace.inference.blocks import BLOCK_PX
+from rooftrace.inference.runtime import start_runtime
+from rooftrace.model.model_set import bundled_model
+from rooftrace.pipeline.detection import Detection
+from rooftrace.pipeline.writing import Destinations, write_detection
 
-from .places import print_row
+from .places import BUNDLED, print_row
 
 STAGES = {
-    "Opening": [("imagery.py", "open_imagery")],
-    "Reading": [("imagery.py", "read")],
+    "Opening": [("sources.py", "open_imagery")],
+    "Reading": [("mosaic.py", "read")],
     "Network": [("prediction.py", "_run")],
     "Journal": [("blocks.py", "packed")],
     "Joining and splitting": [("seams.py", "add")],
     "Rating, tracing and squaring": [("outlines.py", "outline")],
     "Party walls": [("party_walls.py", "share_walls")],
-    "Writing": [("output.py", "add"), ("output.py", "finish")],
+    "Writing": [("layers.py", "add"), ("layers.py", "finish")],
 }
 
 
@@ -43,8 +42,8 @@ class Inline(Executor):
 
 def floor_s(image: str) -> float:
     """The bare network's time for as many pixels as the image has valid ones."""
-    surveys, model = Detection([image], Options()).surveys, load_model(bundled_model())
-    valid = sum(np.count_nonzero(survey.mosaic.read(block).valid) for survey in surveys for block in survey.blocks)
+    sweeps, model = Detection([image], BUNDLED).sweeps, bundled_model()
+    valid = sum(np.count_nonzero(sweep.mosaic.read(block).valid) for sweep in sweeps for block in sweep.blocks)
     runtime, block = start_runtime(model, model.regions[0], "cpu"), np.zeros((BLOCK_PX, BLOCK_PX, 3), np.uint8)
     runtime(block)
     started = time.perf_counter()
@@ -56,10 +55,10 @@ def floor_s(image: str) -> float:
 def main(image: str) -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
-        mock.patch("rooftrace.survey.ThreadPoolExecutor", lambda workers: Inline()),
+        mock.patch("rooftrace.pipeline.sweep.ThreadPoolExecutor", lambda workers: Inline()),
         cProfile.Profile() as profile,
     ):
-        write_detection(Detection([image], Options()), Destinations(Path(scratch, "a.gpkg")), lambda done, total: None)
+        write_detection(Detection([image], BUNDLED), Destinations(Path(scratch, "a.gpkg")), lambda done, total: None)
     calls = pstats.Stats(profile).stats  # type: ignore[attr-defined]
     seconds = {(Path(file).name, name): times[3] for (file, _, name), times in calls.items() if "rooftrace" in file}
     for stage, functions in STAGES.items():

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from qgis.gui import QgisInterface
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qgis.gui import QgisInterface
 
 
 def classFactory(iface: QgisInterface | None) -> object:

@@ -9,8 +9,9 @@ from pathlib import Path
 from qgis.core import QgsApplication, QgsVectorLayer
 from qgis.PyQt.QtGui import QIcon
 
-PLUGIN_FOLDER = Path(__file__).resolve().parent
+PLUGIN_FOLDER = next(folder for folder in Path(__file__).resolve().parents if (folder / "metadata.txt").exists())
 RESOURCES = PLUGIN_FOLDER / "resources"
+BACKEND = PLUGIN_FOLDER / "backend"
 
 
 def profile_folder() -> Path:

@@ -8,12 +8,12 @@ from qgis.core import QgsApplication
 from qgis.gui import QgisInterface
 from qgis.PyQt.QtCore import Qt
 
-from .desk import Desk
-from .engine import stop_idle_engines
-from .panel import Panel
-from .provider import Provider
-from .toolbar import Toolbar
-from .upkeep import UpkeepMenu
+from .engine.client import stop_idle_engines
+from .gui.job_runner import JobRunner
+from .gui.panel import Panel
+from .gui.setup_menu import SetupMenu
+from .gui.toolbar import Toolbar
+from .processing.provider import Provider
 
 
 class RooftracePlugin:
@@ -31,16 +31,16 @@ class RooftracePlugin:
 
     def initGui(self) -> None:
         self.initProcessing()
-        desk = Desk(self._iface)
-        upkeep = UpkeepMenu(desk)
-        panel = Panel(desk, upkeep)
-        desk.iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, panel)
+        runner = JobRunner(self._iface)
+        setup_menu = SetupMenu(runner)
+        panel = Panel(runner, setup_menu)
+        runner.iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, panel)
         self._loaded.callback(panel.deleteLater)
-        self._loaded.callback(desk.iface.removeDockWidget, panel)
+        self._loaded.callback(runner.iface.removeDockWidget, panel)
         self._loaded.callback(panel.remove)
-        self._loaded.callback(Toolbar(desk, panel, upkeep).remove)
-        self._loaded.callback(desk.close)
-        self._upkeep = upkeep  # Qt does not own a menu.
+        self._loaded.callback(Toolbar(runner, panel, setup_menu).remove)
+        self._loaded.callback(runner.close)
+        self._setup_menu = setup_menu  # Qt does not own a menu.
 
     def unload(self) -> None:
         self._loaded.close()

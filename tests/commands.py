@@ -1,20 +1,22 @@
 """Runs the command line as users do."""
 
-import resource
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 ROOFTRACE = [sys.executable, "-m", "rooftrace"]
 
 
 def run(*command, **options):
-    return subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", **options)
+    return subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", errors="replace", **options)
 
 
 def disk_of(size):
     """A `preexec_fn` under which no file can grow past this many bytes."""
+    resource = pytest.importorskip("resource", reason="needs a limit on the size of files, which Windows lacks")
     return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 

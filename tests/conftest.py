@@ -1,16 +1,56 @@
 import os
 from pathlib import Path
 
+import platformdirs
 import pytest
 
-from rooftrace.synthetic import draw_village
+import hub_server
+import rooftrace
+from rooftrace.imagery.synthetic import draw_village
 
 os.environ["OMP_NUM_THREADS"] = "1"  # The tests run side by side, and torch's threads spin while they wait.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their fixtures, so they run in one process. So do all that share a window of QGIS."""
+    for item in items:
+        window = getattr(item, "callspec", None) and item.callspec.params.get("_window")
+        item.add_marker(pytest.mark.xdist_group(window or item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _never_the_developers_own_models(tmp_path_factory):
     os.environ["ROOFTRACE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def large_encoder():
+    """The real download, which is kept between runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROOFTRACE_HOME", platformdirs.user_cache_dir("rooftrace-tests"))
+        return rooftrace.download("best")
+
+
+@pytest.fixture
+def downloaded(large_encoder):
+    """The home has the large model's encoder."""
+    (link := Path(os.environ["ROOFTRACE_HOME"], "downloads")).parent.mkdir(exist_ok=True)
+    link.symlink_to(large_encoder.parent)
+    yield
+    link.unlink()
+
+
+@pytest.fixture
+def hub(large_encoder):
+    with hub_server.serving(large_encoder) as hub:
+        yield hub
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROOFTRACE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
 
 
 @pytest.fixture(scope="session")

@@ -12,12 +12,12 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from raster_files import write
-from rooftrace.blocks import predict
-from rooftrace.buildings import UNCALIBRATED
-from rooftrace.imagery import open_imagery
-from rooftrace.model import Region
+from rooftrace.imagery.sources import open_imagery
+from rooftrace.inference.blocks import predict
+from rooftrace.model.records import Region
 from rooftrace.options import ReadOptions
-from rooftrace.survey import Survey
+from rooftrace.pipeline.sweep import Sweep
+from rooftrace.vectorize.buildings import UNCALIBRATED
 
 ORIGIN = Affine.scale(0.3, -0.3)
 FINE = 4
@@ -47,21 +47,21 @@ def read_off(rgb):
     return cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).transpose(2, 0, 1) / np.float32(255)
 
 
-def survey(folder, bands, **options):
+def sweep_of(folder, bands, **options):
     """The raster's pixels are the grid's."""
     path = write(folder / "painted.tif", bands, ORIGIN, crs=None)
     [mosaic] = open_imagery([path], 0.3, ReadOptions(pixel_size_m=0.3))
-    return Survey(mosaic, **options)
+    return Sweep(mosaic, **options)
 
 
-def sweep(survey, style="squared", *on_block):
+def swept(sweep, style="squared", *on_block):
     return list(
-        survey.footprints(partial(predict, survey.mosaic, read_off), [Region("", {}, UNCALIBRATED)], style, *on_block)
+        sweep.footprints(partial(predict, sweep.mosaic, read_off), [Region("", {}, UNCALIBRATED)], style, *on_block)
     )
 
 
-def footprints(survey, style="squared"):
-    return np.concatenate([part.polygons for part in sweep(survey, style)])
+def footprints(sweep, style="squared"):
+    return np.concatenate([part.polygons for part in swept(sweep, style)])
 
 
 def iou(a, b):

@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 import numpy as np
 import rasterio
 
-from rooftrace.synthetic import CRS, TRANSFORM
+from rooftrace.imagery.synthetic import CRS, TRANSFORM
 
 
 def write(path, bands, transform=TRANSFORM, crs=CRS, colours=None, driver="GTiff", **options):

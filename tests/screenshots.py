@@ -8,7 +8,7 @@ import cv2
 
 from commands import ROOT
 from qgis_window import play
-from rooftrace.synthetic import draw_village
+from rooftrace.imagery.synthetic import draw_village
 from strange_places import draw
 
 with tempfile.TemporaryDirectory() as scratch:

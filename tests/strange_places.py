@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from rasterio.features import rasterize
 
-from rooftrace.synthetic import Village, draw_village
+from rooftrace.imagery.synthetic import Village, draw_village
 
 
 def draw(folder, name, seed, size_px=768):

@@ -1,21 +1,39 @@
 """The Python interface."""
 
+__lazy_modules__ = ["geopandas", "rooftrace.analysis.scores", "rooftrace.pipeline.detection"]
+
 import os
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from pathlib import Path
 
 import geopandas
 import numpy as np
 
-from .detection import Detection, Progress
-from .evaluation import Scores, compare
+from .analysis.scores import Scores, compare
+from .errors import RooftraceError
 from .extras import require
-from .features import LAYER_FIELDS
-from .options import TEACHING_STEPS, Device, Options, Outlines, Quality, ReadOptions, Source
-from .outcome import Outcome
-from .vectors import Layer, read_layer
+from .geo.vectors import Layer, read_layer
+from .model.downloads import fetch
+from .model.model_set import bundled_model
+from .options import (
+    TEACHING_STEPS,
+    Device,
+    Download,
+    Options,
+    Outlines,
+    Progress,
+    Quality,
+    ReadOptions,
+    Source,
+    TeachingOptions,
+    check_choice,
+    no_progress,
+)
+from .output.features import LAYER_FIELDS
+from .pipeline.detection import Detection
+from .pipeline.outcome import Outcome
 
-Vectors: TypeAlias = Source | geopandas.GeoDataFrame | Layer
+type Vectors = Source | geopandas.GeoDataFrame | Layer
 
 
 def detect(
@@ -40,7 +58,13 @@ def detect(
     Bad input raises `RooftraceError`.
     """
     options = Options(
-        model, region, device, outlines, quality, reading=ReadOptions(bands, crs, pixel_size), scheduler=scheduler
+        None if model is None else Path(model),
+        region,
+        device,
+        outlines,
+        quality,
+        reading=ReadOptions(bands, crs, pixel_size),
+        scheduler=scheduler,
     )
     detection = Detection(_sources(image), options, _optional(area, "area"))
     found = list(detection.features(progress))
@@ -61,6 +85,7 @@ def teach(
     ignore: Vectors | None = None,
     steps: int = TEACHING_STEPS,
     device: Device = "auto",
+    quality: Quality = "fast",
     bands: Sequence[int] | None = None,
     crs: str | None = None,
     pixel_size: float | None = None,
@@ -71,12 +96,21 @@ def teach(
     Polygons in `ignore` are learnt neither as roofs nor as ground.
     The result becomes the current model only if the outcome's `kept` is true. Printing the outcome explains it.
     """
+    options = TeachingOptions(steps, device, quality)
     layers = _layer(labels, "buildings"), _optional(area, "area"), _optional(ignore, "ignore")
     require("teach", "Teaching")
-    from rooftrace_training import school
+    from rooftrace_training.teaching import jobs
 
-    lesson = school.lesson_of(_sources(image), ReadOptions(bands, crs, pixel_size), *layers)
-    return school.teach(name, lesson, steps, Options(device=device).device, progress or (lambda done, total: None))
+    lesson = jobs.lesson_of(_sources(image), ReadOptions(bands, crs, pixel_size), *layers)
+    return jobs.teach(name, lesson, options, progress or no_progress)
+
+
+def download(what: Download, *, folder: Source | None = None, progress: Progress | None = None) -> Path:
+    """Fetch the large model's pretrained encoder, once. With `folder`, it is taken from there and not from the Hub."""
+    check_choice("The download", what, Download)
+    if (pretrained := bundled_model(what).pretrained) is None:
+        raise RooftraceError(f"The bundled model '{what}' refers to no download. Install Rooftrace again.")
+    return fetch(pretrained, progress or no_progress, None if folder is None else Path(folder))
 
 
 def evaluate(

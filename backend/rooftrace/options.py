@@ -1,19 +1,33 @@
-"""What a user can choose about a detection. This module is light enough for `--help`."""
+"""What a user can choose. This module is light enough for `--help`."""
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, get_args
 
-from .errors import RooftraceError
+from .errors import RooftraceError, Term
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Outlines = Literal["squared", "traced"]
 Quality = Literal["fast", "best"]
+OnClash = Literal["refuse", "keep-both", "keep-mine", "take-theirs"]
+Download = Literal["best"]
 Source = str | os.PathLike[str]
+Progress = Callable[[int, int], None]
+"""Gets how much of a job is done, and of how much."""
 
 TEACHING_STEPS, MIN_TEACHING_STEPS = 1200, 20
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+def check_choice(name: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise RooftraceError(f"{name} is {value!r}. Choose one of: {', '.join(get_args(choices))}.")
 
 
 @dataclass(frozen=True)
@@ -27,13 +41,16 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.pixel_size_m is not None and not 0.001 <= self.pixel_size_m < math.inf:
             raise RooftraceError(
-                f"--pixel-size is {self.pixel_size_m}. Give the side of a pixel in metres, such as 0.3."
+                t"The value of {Term.PIXEL_SIZE} is {self.pixel_size_m}. "
+                t"Give the side of a pixel in metres, such as 0.3."
             )
 
 
 @dataclass(frozen=True)
 class Options:
-    model: Source | None = None
+    """Of a detection."""
+
+    model: Path | None = None
     region: str = "auto"
     device: Device = "auto"
     outlines: Outlines = "squared"
@@ -43,7 +60,18 @@ class Options:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        for name, kind in (("device", Device), ("outlines", Outlines), ("quality", Quality)):
-            choices = get_args(kind)
-            if getattr(self, name) not in choices:
-                raise RooftraceError(f"{name} is {getattr(self, name)!r}. Choose one of: {', '.join(choices)}.")
+        for name, choices in (("device", Device), ("outlines", Outlines), ("quality", Quality)):
+            check_choice(name, getattr(self, name), choices)
+
+
+@dataclass(frozen=True)
+class TeachingOptions:
+    steps: int = TEACHING_STEPS
+    device: Device = "auto"
+    quality: Quality = "fast"
+
+    def __post_init__(self) -> None:
+        check_choice("device", self.device, Device)
+        check_choice("quality", self.quality, Quality)
+        if self.steps < MIN_TEACHING_STEPS:
+            raise RooftraceError(f"{self.steps} steps teach nothing. Give at least {MIN_TEACHING_STEPS}.")

@@ -52,7 +52,7 @@ def _answer_questions():
     box = QApplication.activeModalWidget()
     if isinstance(box, QMessageBox):
         questions.append(box.text())
-        box.button(answers.pop(0) if answers else NO).click()
+        box.button(YES if answers and answers.pop(0) else NO).click()
     elif isinstance(box, QInputDialog):
         box.setTextValue(answers.pop(0))
         box.accept()
@@ -98,6 +98,7 @@ def click(name="Detect", *replies, meanwhile=lambda: None, file=""):
     wait(idle)
     seconds = time.monotonic() - started
     wait(idle)
+    wait(idle)
     return {
         "seconds": seconds,
         "longest_pause": pauses[1],
@@ -118,6 +119,10 @@ def describe(layer):
         "renderer": layer.renderer().type(),
         "fields": layer.fields().names(),
         "regions": sorted(layer.uniqueValues(layer.fields().lookupField("region"))),
+        "filter": layer.subsetString(),
+        "confidences": [
+            feature["confidence"] for feature in layer.getFeatures() if "confidence" in layer.fields().names()
+        ],
         "shapes": [feature.geometry().asWkt() for feature in layer.getFeatures()],
     }
 

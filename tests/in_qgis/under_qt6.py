@@ -28,7 +28,7 @@ core.QgsProcessingLayerPostProcessorInterface = object
 core.QgsApplication.locale.return_value = "en"
 core.QgsApplication.qgisSettingsDirPath.return_value = sys.argv[1]
 core.QgsApplication.processingRegistry().algorithmById().checkParameterValues.return_value = True, ""
-core.QgsSettings().value.return_value = ""
+core.QgsSettings().value = lambda key, default="", **_: default
 sys.modules.update({"qgis": MagicMock(), "qgis.core": core, "qgis.gui": gui, "qgis.PyQt": MagicMock(sip=sip)})
 sys.modules.update({f"qgis.PyQt.{m.__name__.split('.')[1]}": m for m in (QtCore, QtGui, QtNetwork, QtWidgets)})
 sys.path.insert(0, sys.argv[1])
@@ -53,7 +53,7 @@ for button in window.findChildren(QtWidgets.QPushButton):
     if button.text().startswith(("Detect", "Teach region")):
         button.click()
 assert iface.messageBar().pushMessage.call_count == 2
-run = package.runs.Run(iface.messageBar(), "Title", "rooftrace:detect", {}, print)
+run = package.gui.tasks.Task(iface.messageBar(), "Title", "rooftrace:detect", {}, print)
 run._show_progress(50.0)
 application.processEvents()
 plugin.unload()

@@ -1,15 +1,16 @@
 """A region's undercomplete autoencoder. Its code holds what that region's decoder needs of the encoder's features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rooftrace.network import ENCODER_CHANNELS, Network, normalised
-from rooftrace.torch_runtime import fast_precision
+from rooftrace.inference.torch_runtime import fast_precision
+from rooftrace.model.network import ENCODER_CHANNELS, Network, normalised
+from rooftrace_training.data.crops import Crops
 
-from .crops import Batch
+from .loop import descend
 from .losses import detector_loss
 
 CODE_CHANNELS = (16, 24, 48, 96)
@@ -46,22 +47,22 @@ class Autoencoder(nn.Module):
             expand.load_state_dict({"weight": (4 * directions * spread)[..., None, None], "bias": mean})
 
 
-def train_autoencoder(network: Network, batches: Iterable[Batch], device: torch.device) -> Autoencoder:
+def train_autoencoder(network: Network, crops: Crops, steps: range) -> Autoencoder:
     """The network stays frozen. The loss is the task's own, through the reconstruction."""
-    network.eval().requires_grad_(False)
+    device = next(network.eval().requires_grad_(False).parameters()).device
     autoencoder = Autoencoder().to(device)
-    optimiser = torch.optim.Adam(autoencoder.parameters(), LEARNING_RATE)
-    for step, batch in enumerate(batches):
-        rgb, targets, known = (part.to(device) for part in batch)
+
+    def loss_at(step: int) -> Tensor:
+        rgb, targets, known = (part.to(device) for part in crops[step])
         with fast_precision(device):
             features = network.encoder(normalised(rgb))
-        if step == 0:
+        if step == steps[0]:
             autoencoder.start_from_principal_components(features)
         with fast_precision(device):
             rebuilt = autoencoder(features)
             logits = network.decoder(rebuilt)
         errors = [functional.mse_loss(new, old) / old.var() for new, old in zip(rebuilt, features, strict=True)]
-        optimiser.zero_grad()
-        (detector_loss(logits, targets, known) + RECONSTRUCTION_WEIGHT * sum(errors)).backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
+        return detector_loss(logits, targets, known) + RECONSTRUCTION_WEIGHT * sum(errors)
+
+    list(descend(torch.optim.Adam(autoencoder.parameters(), LEARNING_RATE), map(loss_at, steps), len(steps), 1))
     return autoencoder.requires_grad_(False)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rooftrace.network import Logits
-from rooftrace.sizes import SIZE_LIMITS_M2
-
-from .tiles import AREA, AREA_STEPS_PER_DOUBLING, BUILDING, EDGE, ROAD
+from rooftrace.model.channels import BUILDING, EDGE, ROAD
+from rooftrace.model.network import Logits
+from rooftrace.model.sizes import SIZE_LIMITS_M2
+from rooftrace_training.data.tiles import AREA, AREA_STEPS_PER_DOUBLING
 
 WALL_EMPHASIS = 1.5
 """Pixels at a wall decide whether neighbours come apart, so they count this much more."""

@@ -1,0 +1,135 @@
+"""Scores detected footprints against reference ones, by SpaceNet's rule: one to one, with an IoU above one half."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from rooftrace.errors import RooftraceError
+from rooftrace.geo.grid import WGS84, Frame, Grid, transformer, utm_zone
+from rooftrace.geo.vectors import Layer, polygons
+from rooftrace.model.sizes import SIZE_CLASSES, size_class
+
+log = logging.getLogger(__name__)
+
+MIN_AREA_M2 = 1.8
+MIN_IOU = 0.5
+
+Scores = dict[str, float | int | None]
+
+
+def match(found: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The matches, best first: indices into `found`, indices into `wanted`, and IoU."""
+    i, j = shapely.STRtree(wanted).query(found, "intersects")
+    shared = shapely.area(shapely.intersection(found[i], wanted[j]))
+    iou = shared / (shapely.area(found)[i] + shapely.area(wanted)[j] - shared)
+    free_found, free_wanted, matches = set(i), set(j), []
+    for pair in np.argsort(-iou)[: np.count_nonzero(iou > MIN_IOU)]:
+        if i[pair] in free_found and j[pair] in free_wanted:
+            free_found.remove(i[pair])
+            free_wanted.remove(j[pair])
+            matches.append(pair)
+    return i[matches], j[matches], iou[matches]
+
+
+def matched_iou(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each of `found`, the IoU of its match, or 0."""
+    i, _, iou = match(found, wanted)
+    return np.bincount(i, iou, len(found))
+
+
+def f1(matches: float, found: int, wanted: int) -> float | None:
+    return _ratio(2 * matches, found + wanted)
+
+
+def score(found: np.ndarray, wanted: np.ndarray) -> Scores:
+    """For valid polygons in metres. A score that nothing defines, such as the precision of no detections, is None."""
+    found, wanted = map(_large_enough, (found, wanted))
+    i, j, iou = match(found, wanted)
+    found_parts, wanted_parts = (
+        shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, wanted)
+    )
+    a, b = shapely.STRtree(wanted_parts).query(found_parts, "intersects")
+    shared = shapely.area(shapely.intersection(found_parts[a], wanted_parts[b])).sum()
+    scores: Scores = {
+        "f1": f1(len(i), len(found), len(wanted)),
+        "precision": _ratio(len(i), len(found)),
+        "recall": _ratio(len(i), len(wanted)),
+        "iou": _ratio(shared, shapely.area(found_parts).sum() + shapely.area(wanted_parts).sum() - shared),
+        "matched_iou": _ratio(iou.sum(), len(iou)),
+    }
+    sizes = size_class(shapely.area(np.concatenate([found, wanted])))
+    hit_sizes = sizes[np.concatenate([i, len(found) + j])]
+    scores |= {f"f1_{name}": _ratio(np.sum(hit_sizes == name), np.sum(sizes == name)) for name in SIZE_CLASSES}
+    return scores | {"matched": len(i), "detected": len(found), "truth": len(wanted)}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Polygons on a grid of metres. `frame` is that of the detected layer."""
+
+    found: np.ndarray
+    wanted: np.ndarray
+    grid: Grid
+    frame: Frame
+
+    def scores(self) -> Scores:
+        return score(self.found, self.wanted)
+
+    def verdicts(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The detected polygons and the missed ones, with their `status` and the `iou` of a match."""
+        found, wanted = map(_large_enough, (self.found, self.wanted))
+        i, j, matched_iou = match(found, wanted)
+        shapes = np.concatenate([found, np.delete(wanted, j)])
+        status, iou = np.full(len(shapes), "missing", object), np.zeros(len(shapes))
+        status[: len(found)] = "new"
+        status[i], iou[i] = "matched", matched_iou.round(3)
+        parts, whole = shapely.get_parts(shapes, return_index=True)
+        return parts, {"status": status[whole], "iou": iou[whole]}
+
+
+def _large_enough(shapes: np.ndarray) -> np.ndarray:
+    return shapes[shapely.area(shapes) >= MIN_AREA_M2]
+
+
+def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Comparison:
+    """With an area, both layers are cut to it first."""
+    layers = [detected, truth] + ([area.as_area()] if area else [])
+    filled = [layer for layer in layers if len(layer.shapes)]
+    if len({layer.crs is None for layer in filled}) > 1:
+        unplaced = next(layer for layer in filled if layer.crs is None)
+        raise RooftraceError(
+            f"{unplaced.name} has no CRS, so it cannot be laid over the other layer. Assign it its CRS."
+        )
+    for layer in filled:
+        if not len(polygons(layer.shapes)):
+            raise RooftraceError(f"{layer.name} holds no polygons. Give a layer of building footprints.")
+    metres = Grid(_zone(filled[-1]) if filled else None, 1.0)
+    found, wanted, *within = (polygons(layer.on_grid(metres, Frame(None))) for layer in layers)
+    if (
+        len(found)
+        and len(wanted)
+        and shapely.disjoint(*(shapely.box(*shapely.total_bounds(x)) for x in (found, wanted)))
+    ):
+        log.warning("%s and %s do not overlap. Check their CRS, and the order of x and y.", detected.name, truth.name)
+    if area:
+        ground = shapely.union_all(within[0])
+        found, wanted = (polygons(shapely.intersection(shapes, ground)) for shapes in (found, wanted))
+        if not len(found) and not len(wanted) and len(filled) > 1:
+            raise RooftraceError(
+                f"No building of either layer lies in {area.name}. Check the area's place and its CRS."
+            )
+    crs, near_x = (filled[0].crs, shapely.bounds(filled[0].shapes[0])[0]) if filled else (None, 0.0)
+    return Comparison(found, wanted, metres, Frame(crs, near_x=near_x))
+
+
+def _zone(layer: Layer) -> int | None:
+    if layer.crs is None:
+        return None
+    middle = np.quantile(shapely.bounds(layer.shapes)[:, :2], 0.5, axis=0, method="nearest")
+    return utm_zone(transformer(layer.crs, WGS84).transform(*middle)[0])
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return round(float(part / whole), 3) if whole else None

@@ -1,0 +1,40 @@
+"""rooftrace detect"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from rooftrace.options import Options, Outlines, Quality
+
+from . import jobs
+from .arguments import AsJson, BandsOption, CrsOption, DeviceOption, Images, Overwrite, PixelSize, read_options
+from .reporting import reporter
+
+
+def detect(
+    images: Images,
+    output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .shp or .parquet file.")],
+    area: Annotated[Path | None, Option(help="Polygons. Only buildings that touch them are found.")] = None,
+    region: Annotated[str, Option(help="One of the model's regions. auto goes by the imagery's look.")] = "auto",
+    model: Annotated[Path | None, Option(help="A model file, in place of the current one.")] = None,
+    device: DeviceOption = "auto",
+    outlines: Annotated[Outlines, Option(help="Straight walls, or the line as the network sees it.")] = "squared",
+    quality: Annotated[Quality, Option(help="best finds more, is far slower, and needs a download.")] = "fast",
+    roads: Annotated[bool, Option("--roads", help="Also write road centrelines.")] = False,
+    bands: BandsOption = None,
+    crs: CrsOption = None,
+    pixel_size: PixelSize = None,
+    probability: Annotated[Path | None, Option(help="Also write the building probability, as a COG.")] = None,
+    preview: Annotated[Path | None, Option(help="Also write a .png or .jpg of the outlines on the imagery.")] = None,
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler's address, to use its workers.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the buildings in imagery."""
+    reporter.as_json = as_json
+    options = Options(model, region, device, outlines, quality, roads, read_options(bands, crs, pixel_size), scheduler)
+    with reporter.progress("Detecting") as progress:
+        written = jobs.detect(progress, images, output, options, area, probability, preview, overwrite)
+    lines = [f"Wrote {count:,} {layer} to {written['paths'][layer]}" for layer, count in written["counts"].items()]
+    reporter.result("\n".join(lines), **written["counts"])

@@ -1,0 +1,98 @@
+"""`rooftrace serve`: answers one request after another for the plugin, which spares each the start-up.
+
+A request is a line of JSON, `{"job": name, "arguments": {...}}`. Lines of JSON answer it: any number of
+`{"done", "total"}` and `{"warning"}`, then `{"result"}` or `{"error"}`. A message is a list of texts and `{"term"}`s.
+"""
+
+import json
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import validate_call
+
+from rooftrace import regions
+from rooftrace.errors import Message, RooftraceError, Term, UnopenedImage
+from rooftrace.options import OnClash
+
+from . import jobs
+from .reporting import Reporter, reporter
+
+IDLE_S = 15 * 60
+
+
+class _ToPlugin(Reporter):
+    def problem(self, kind: str, message: Message) -> None:
+        _send(**{kind: message})
+
+
+def _export_regions(path: Path, overwrite: bool, with_lessons: bool, region: str | None = None) -> None:
+    regions.export_model(path, overwrite, region=region, with_lessons=with_lessons)
+
+
+def _import_regions(path: Path, replacing: bool, on_clash: OnClash, with_lessons: bool) -> jobs.Facts:
+    imported = regions.import_model(path, replacing, on_clash=on_clash, with_lessons=with_lessons)
+    return asdict(imported) | {"message": imported.message}
+
+
+JOBS: dict[str, Callable[..., Any]] = {
+    "detect": jobs.detect, "teach": jobs.teach, "reteach": jobs.reteach, "evaluate": jobs.evaluate,
+    "download": jobs.download, "pace": jobs.pace, "status": jobs.status, "rename": regions.rename,
+    "remove": regions.remove, "undo": regions.undo, "redo": regions.redo, "export": _export_regions,
+    "import": _import_regions,
+}  # fmt: skip
+WITH_PROGRESS = ("detect", "teach", "reteach", "download")
+
+
+def serve() -> None:
+    waiting: queue.Queue[str] = queue.Queue()
+
+    def listen(lines: TextIO) -> None:
+        for line in lines:
+            waiting.put(line)
+        os._exit(0)  # QGIS has gone, perhaps by a crash, and nobody waits for the work.
+
+    threading.Thread(target=listen, args=[_taken_from_standard_input()], daemon=True).start()
+    logging.getLogger("rooftrace").removeHandler(reporter)
+    while True:
+        try:
+            request = json.loads(waiting.get(timeout=IDLE_S))
+        except queue.Empty:
+            os._exit(0)
+        _answer(request["job"], request["arguments"])
+
+
+def _taken_from_standard_input() -> TextIO:
+    """The pipe, under a number that nothing else knows. Standard input becomes empty.
+
+    On Windows, a DLL's C runtime asks what standard input is as it loads, and that waits for as long as another thread
+    is reading it. Any import could hang.
+    """
+    pipe = os.fdopen(os.dup(0), encoding="utf-8")
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
+
+
+def _answer(job: str, arguments: dict[str, Any]) -> None:
+    if job in WITH_PROGRESS:
+        arguments["progress"] = lambda done, total: _send(done=done, total=total)
+    logging.getLogger("rooftrace").addHandler(warnings := _ToPlugin())
+    try:
+        _send(result=validate_call(JOBS[job])(**arguments) or {})
+    except (RooftraceError, OSError) as error:
+        _send(error=Message(t"{error}"), unopened=isinstance(error, UnopenedImage))
+    finally:
+        logging.getLogger("rooftrace").removeHandler(warnings)
+
+
+def _send(**event: object) -> None:
+    def in_parts(message: Message) -> list[object]:
+        return [{"term": part} if isinstance(part, Term) else part for part in message.parts]
+
+    print(json.dumps(event, default=in_parts), flush=True)

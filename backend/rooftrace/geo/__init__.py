@@ -1,0 +1,1 @@
+"""The working grid, CRSs, and reading vector layers."""

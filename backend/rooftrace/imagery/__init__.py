@@ -1,0 +1,1 @@
+"""From any delivery of rasters to RGB windows on the grid."""

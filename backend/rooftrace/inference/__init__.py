@@ -1,0 +1,1 @@
+"""From a block of imagery to probabilities: the runtimes, and the choice of region."""

@@ -1,0 +1,66 @@
+"""A block's probabilities: a pure function of the imagery, the block's place on the grid and the network."""
+
+import struct
+from dataclasses import astuple, dataclass
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+from rooftrace.geo.grid import Window
+from rooftrace.imagery.mosaic import Mosaic
+from rooftrace.imagery.stretch import brightened
+
+from .runtime import STRIDE_PX, Runtime
+from .tiling import HALO_PX
+
+BLOCK_PX = 1024
+HALF = 128
+_HEADER = struct.Struct("<5q")
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Probabilities from 0 to 255, as (height, width, channels), and which region of the catalogue gave them."""
+
+    window: Window
+    probabilities: np.ndarray
+    region: int = 0
+
+
+def predict(
+    mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zoom: float = 1.0, brighten: bool = True
+) -> Patch | None:
+    """Building, edge and road for the part of the block that has imagery, if any has. `zoom` is a multiple of 0.5."""
+    stride_px = STRIDE_PX if zoom == 1 else 2 * STRIDE_PX
+    around = block.grown(HALO_PX).snapped(stride_px)
+    picture = mosaic.zoomed(zoom).read(around.scaled(zoom))
+    valid = cv2.resize(picture.valid.view(np.uint8), around.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    left, top, width, height = cv2.boundingRect(valid)
+    seen = Window(top, left, top + height, left + width).shifted(around.top, around.left).snapped(stride_px)
+    kept = seen & block
+    if not kept or not valid[kept.within(around)].any():
+        return None
+    rgb = brightened(picture.rgb, picture.valid) if brighten else picture.rgb
+    coarse = runtime(rgb[seen.scaled(zoom).within(picture.window)])
+    # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
+    fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
+    fine = fine[kept.within(seen)]
+    return Patch(kept, cv2.bitwise_and(fine, fine, mask=valid[kept.within(around)]), region)
+
+
+def packed(patch: Patch | None) -> bytes:
+    """For the journal, and for the way back from a cluster."""
+    if patch is None:
+        return b""
+    planes = np.array(cv2.split(patch.probabilities))
+    return _HEADER.pack(*astuple(patch.window), patch.region) + pa.Codec("zstd", 1).compress(planes, asbytes=True)
+
+
+def unpacked(data: bytes) -> Patch | None:
+    if not data:
+        return None
+    *sides, region = _HEADER.unpack_from(data)
+    height, width = (window := Window(*sides)).shape
+    planes = np.frombuffer(pa.decompress(data[_HEADER.size :], 3 * height * width, "zstd"), np.uint8)
+    return Patch(window, cv2.merge(list(planes.reshape(3, height, width))), region)

@@ -1,0 +1,62 @@
+"""The block function: from a block of a mosaic to its probabilities, by the region that suits it."""
+
+import threading
+import time
+from functools import lru_cache, partial
+
+import numpy as np
+
+from rooftrace.geo.grid import Window
+from rooftrace.imagery.mosaic import Mosaic
+from rooftrace.model.catalogue import Catalogue
+from rooftrace.model.model_set import Entry
+from rooftrace.options import Device
+
+from .blocks import BLOCK_PX, Patch, predict
+from .devices import DeviceChoice
+from .region_choice import RegionChoice
+from .runtime import Runtime, start_runtime
+from .tiling import HALO_PX, in_parts
+
+RUNTIMES_KEPT = 2
+"""One that is idle holds about 60 MB, or 600 MB for the large model."""
+_starting = threading.Lock()
+
+
+class Predictor:
+    """Any thread may call."""
+
+    def __init__(self, catalogue: Catalogue, device: Device) -> None:
+        self.regions = [entry.region for entry in catalogue]
+        self._catalogue = catalogue
+        self._device = DeviceChoice(device)
+        self._choose = RegionChoice(catalogue)
+
+    def __call__(self, mosaic: Mosaic, block: Window) -> Patch | None:
+        entry = self._catalogue[index := self._choose(mosaic, block)]
+        runtime = partial(in_parts, partial(self._run, entry), entry.model.inputs.view_px)
+        return predict(mosaic, runtime, block, index, entry.region.zoom, entry.model.inputs.brighten)
+
+    def _run(self, entry: Entry, rgb: np.ndarray) -> np.ndarray:
+        def run_on(device: Device) -> np.ndarray:
+            with _starting:
+                runtime = _warm_runtime(entry, device)
+            return runtime(rgb)
+
+        return self._device.run(run_on)
+
+
+def seconds_per_km2(catalogue: Catalogue) -> float:
+    """How long the first region's network takes on this machine, from a trial on a quarter of a block."""
+    inputs, side_px = catalogue[0].model.inputs, BLOCK_PX // 2
+    run = partial(in_parts, partial(Predictor(catalogue, "auto")._run, catalogue[0]), inputs.view_px)
+    rgb = np.zeros((side_px + 2 * HALO_PX,) * 2 + (3,), np.uint8)
+    run(rgb)  # The first run also starts the runtime.
+    started = time.perf_counter()
+    run(rgb)
+    return (time.perf_counter() - started) * 1e6 / (side_px * inputs.pixel_size_m) ** 2
+
+
+@lru_cache(RUNTIMES_KEPT)
+def _warm_runtime(entry: Entry, device: Device) -> Runtime:
+    return start_runtime(*entry, device)

@@ -1,0 +1,1 @@
+"""Networks, model files, the store and downloads. No geospatial library is imported here."""

@@ -1,0 +1,1 @@
+"""The jobs, with resuming and Dask."""

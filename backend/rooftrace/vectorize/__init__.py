@@ -1,0 +1,1 @@
+"""From probabilities to buildings, their outlines, and roads."""

@@ -1,0 +1,1 @@
+"""The toolbar, the panel and their background tasks."""

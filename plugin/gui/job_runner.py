@@ -1,0 +1,142 @@
+"""Where the toolbar and the panel start their work: one job at a time, after any set-up that it needs."""
+
+from __future__ import annotations
+
+import html
+import json
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import Qgis, QgsProject, QgsSettings
+from qgis.gui import QgisInterface
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtWidgets import QMessageBox
+
+from ..branding import tr
+from ..engine import environment
+from ..engine.environment import DETECTION, GPU, PARTS, TEACHING
+from ..processing.setup import download_notice
+from .tasks import Results, Task, show
+
+PACE_SETTING = "rooftrace/bestSecondsPerKm2"
+
+
+class JobRunner(QObject):
+    busy_changed = pyqtSignal(bool)
+    progressed = pyqtSignal(str)
+    status_changed = pyqtSignal()
+
+    def __init__(self, iface: QgisInterface) -> None:
+        super().__init__()
+        self.iface = iface
+        self.status: dict[str, Any] = {}
+        """What the engine last said of its regions, device and packages."""
+        self.last_error = ""
+        self._task: Task | None = None
+        self._inquiry: Task | None = None
+        QgsProject.instance().cleared.connect(self._project_closed)
+
+    def close(self) -> None:
+        QgsProject.instance().cleared.disconnect(self._project_closed)
+        for task in filter(None, (self._task, self._inquiry)):
+            task.abandon()
+
+    def _project_closed(self) -> None:
+        """A detection's layer would land in the next project."""
+        if self._task and self._algorithm == "detect":
+            self._task.cancel()
+
+    def tell(self, text: str, level: Qgis.MessageLevel = Qgis.MessageLevel.Warning) -> None:
+        show(self.iface.messageBar(), text, level)
+
+    def agrees(self, question: str, *details: str) -> bool:
+        text = "".join(f"<p>{html.escape(part)}</p>" for part in (question, *details) if part)
+        return QMessageBox.question(self.iface.mainWindow(), "Rooftrace", text) == QMessageBox.StandardButton.Yes
+
+    def start(
+        self,
+        title: str,
+        algorithm: str,
+        parameters: Results,
+        then: Callable[[Results], None],
+        needs: str | None = DETECTION,
+    ) -> None:
+        if needs and not environment.has(needs):
+            # The user hears the size of the GPU's build, and may prefer the small one.
+            gpu = (
+                needs == TEACHING
+                and environment.has_nvidia_driver()
+                and self.agrees(tr("Teach on the GPU?"), download_notice(GPU))
+            )
+            self.set_up(GPU if gpu else needs, lambda: self.start(title, algorithm, parameters, then, None), asked=gpu)
+            return
+
+        def ended(results: Results | None) -> None:
+            self.last_error = next(iter(task.errors), self.last_error)
+            self._task = None
+            self.busy_changed.emit(False)
+            if results is not None:
+                then(results)
+
+        self._algorithm = algorithm
+        self._task = task = Task(self.iface.messageBar(), title, f"rooftrace:{algorithm}", parameters, ended)
+        task.progressed.connect(self.progressed)
+        self.busy_changed.emit(True)
+
+    def set_up(self, part: str, then: Callable[[], None] | None = None, wheels: str = "", asked: bool = False) -> None:
+        rebuilt = part == DETECTION or not environment.has()
+        parts = [DETECTION, max(part, environment.torch_part() or part, key=PARTS.index)] if rebuilt else [part]
+        question = tr("Download and set up now?")
+        if environment.is_outdated():
+            question = tr("This release of Rooftrace needs new packages. Your regions stay. Download them now?")
+        if not (asked or self.agrees(question, *map(download_notice, dict.fromkeys(parts)))):
+            return
+
+        def done(_: Results) -> None:
+            if then:
+                then()
+            else:
+                self.tell(tr("Rooftrace is set up."), Qgis.MessageLevel.Success)
+            self.inquire()
+
+        self.start(
+            tr("Setting up. This happens only once."),
+            "setup",
+            {"PART": PARTS.index(part), "WHEELS": wheels},
+            done,
+            None,
+        )
+
+    def prepare_best(self, then: Callable[[float], None]) -> None:
+        """Make sure of the large model, after asking. `then` gets the seconds that it takes for a km2 here."""
+
+        def downloaded(results: Results) -> None:
+            QgsSettings().setValue(PACE_SETTING, results["SECONDS_PER_KM2"])
+            then(results["SECONDS_PER_KM2"])
+
+        def asked(results: Results) -> None:
+            self.note_status(results)
+            size_mb, pace = self.status["best_download_mb"], QgsSettings().value(PACE_SETTING, 0.0, type=float)
+            notice = tr("The best quality needs a pretrained encoder of {} MB, once, from huggingface.co.")
+            if pace and not size_mb:
+                then(pace)
+            elif not size_mb or self.agrees(tr("Download the large model now?"), notice.format(size_mb)):
+                self.start(tr("Preparing the large model"), "download", {}, downloaded)
+
+        self.start("", "regions", {}, asked)
+
+    def inquire(self) -> None:
+        """Refresh `status` quietly, beside any job."""
+
+        def ended(results: Results | None) -> None:
+            self._inquiry = None
+            self.note_status(results)
+
+        if not environment.has():
+            self.note_status(None)
+        elif self._inquiry is None:
+            self._inquiry = Task(self.iface.messageBar(), "", "rooftrace:regions", {}, ended)
+
+    def note_status(self, results: Results | None) -> None:
+        self.status = json.loads(results["STATUS"]) if results else {}
+        self.status_changed.emit()

@@ -1,0 +1,1 @@
+"""From QGIS's layers to the engine's files, and back."""

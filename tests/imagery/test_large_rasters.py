@@ -1,0 +1,98 @@
+"""The short cuts that only large or sparse rasters take."""
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+from rasterio import Affine
+from rasterio.features import rasterize
+
+import rooftrace
+from raster_files import pixels, plain, vrt, write
+from rooftrace.geo.grid import Window
+from rooftrace.imagery import inspection, pieces, strips
+from rooftrace.imagery.sources import open_imagery
+from rooftrace.imagery.synthetic import TRANSFORM
+from rooftrace.options import Options, ReadOptions
+from rooftrace.pipeline.detection import Detection
+from rooftrace.vectorize.tracing import trace
+
+
+def test_strips_give_any_window_and_decode_a_sweep_once(monkeypatch):
+    monkeypatch.setattr(strips, "KEPT_STRIPS", 512 // strips.TILE_ROWS)
+    random, decoded = np.random.default_rng(0), []
+    planes, extent = random.integers(0, 9999, (2, 1000, 700), np.uint16), Window(0, 0, 1000, 700)
+    file = strips.Strips(extent, lambda window: decoded.append(window) or planes[:, *window.within(extent)])
+    for cell in extent.cells(200):
+        file.read(cell.grown(30) & extent)
+    assert len(decoded) == len(set(decoded))
+    for top, left, height, width in random.integers((0, 0, 1, 1), (1000, 700, 900, 900), (50, 4)).tolist():
+        window = Window(top, left, top + height, left + width) & extent
+        assert np.array_equal(file.read(window), planes[:, *window.within(extent)])
+
+
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_a_wide_striped_file_gives_what_a_tiled_one_gives(village, tmp_path, scale):
+    bands, place = np.tile(pixels(village / "village.tif")[:, :300], 3), TRANSFORM @ Affine.scale(scale)
+    striped, tiled = (rooftrace.detect(write(tmp_path / f"{t}.tif", bands, place, tiled=t)) for t in (False, True))
+    assert len(tiled) > 20
+    assert striped.geom_equals_exact(tiled, 0).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_fine_raster_reads_the_same_in_pieces(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    bands = random.integers(1, 255, (4, *random.integers(600, 1000, 2)), np.uint8)
+    bands[3] = 255
+    bands[3, :400, :300] = 0
+    place = TRANSFORM @ Affine.rotation(random.uniform(0, 9)) @ Affine.scale(1 / random.uniform(2, 7))
+    path = write(tmp_path / "a.tif", bands, place, colours="red green blue alpha", tiled=seed % 2)
+    [mosaic] = open_imagery([path], 0.3, ReadOptions())
+    whole = mosaic.read(mosaic.extent)
+    monkeypatch.setattr(pieces, "PIECE_PX", 100)
+    pieced = mosaic.read(mosaic.extent)
+    assert 0.4 < whole.valid.mean() < 0.95
+    assert np.array_equal(pieced.valid, whole.valid)
+    assert np.array_equal(pieced.rgb, whole.rgb)
+
+
+def test_a_large_16_bit_file_is_stretched_as_its_parts_are(village, tmp_path):
+    part = pixels(village / "village.tif").astype(np.uint16) * 7 + 90
+    small, large = (
+        open_imagery([write(tmp_path / f"{n}.tif", np.tile(part, (n, n)), tiled=True)], 0.3, ReadOptions())[0].rasters[
+            0
+        ]
+        for n in (1, 6)
+    )
+    assert large.stretch.low + large.stretch.high == pytest.approx(small.stretch.low + small.stretch.high, abs=90)
+
+
+@pytest.mark.parametrize("side_px", [300, 1500])
+@pytest.mark.parametrize(("black", "collar"), [(np.s_[:5, :5], False), (np.s_[:, -4:], True), (np.s_[:4, :], True)])
+def test_a_shadow_in_a_corner_does_not_cost_a_search_for_collars(tmp_path, monkeypatch, side_px, black, collar):
+    searches, bands = [], plain(90, side_px)
+    monkeypatch.setattr(inspection, "find_collars", lambda *given: searches.append(given) or [])
+    bands[:, *black] = 0
+    inspection.open_raster(str(write(tmp_path / "a.tif", bands)), ReadOptions())
+    assert bool(searches) == collar
+
+
+def test_the_empty_part_of_a_vrt_is_not_visited(village, tmp_path):
+    text = vrt(village / "village.tif", 768, 1).replace(
+        'XSize="768" rasterYSize="768"', 'XSize="99000" rasterYSize="99000"'
+    )
+    (path := tmp_path / "sparse.vrt").write_text(text, "utf-8")
+    assert Detection([path], Options()).block_count <= 4
+    assert rooftrace.evaluate(rooftrace.detect(path), village / "truth.gpkg")["f1"] > 0.85
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_traced_borders_cover_their_pixels(seed):
+    random = np.random.default_rng(seed)
+    blobs = cv2.GaussianBlur(random.normal(size=(90, 120)), (0, 0), random.uniform(0.7, 3)) > 0
+    count, labels = cv2.connectedComponents(blobs.view(np.uint8), connectivity=4)
+    polygons, owners = trace(labels, np.arange(count) > 0, blobs.view(np.uint8) * 255)
+    assert list(owners) == list(range(1, count))
+    assert shapely.is_valid(polygons).all()
+    by_size = sorted(zip(polygons, owners, strict=True), key=lambda pair: -shapely.envelope(pair[0]).area)
+    assert np.array_equal(rasterize(by_size, labels.shape, dtype="int32")[blobs], labels[blobs])

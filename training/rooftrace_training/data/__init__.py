@@ -1,0 +1,1 @@
+"""Labelled tiles, and the augmented crops that are cut from them."""

@@ -1,0 +1,1 @@
+"""Teaching a model a region from a user's lesson."""

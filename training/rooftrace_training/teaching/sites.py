@@ -1,0 +1,171 @@
+"""A lesson on the ground: its imagery, the part that is labelled, and the part of that which is held out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import cv2
+import numpy as np
+import shapely
+from rasterio import Affine
+from rasterio.features import rasterize
+
+from rooftrace.errors import RooftraceError
+from rooftrace.geo.grid import Window
+from rooftrace.geo.vectors import Layer, polygons
+from rooftrace.imagery.mosaic import Mosaic
+from rooftrace.imagery.sources import open_imagery
+from rooftrace.inference.blocks import BLOCK_PX, Patch
+from rooftrace.inference.prediction import Predictor
+from rooftrace.inference.region_choice import SAMPLE_PX, district_of, district_samples, samples
+from rooftrace.model.channels import BUILDING, ROAD
+from rooftrace.model.records import Lesson, Shapes
+from rooftrace.options import ReadOptions
+from rooftrace.pipeline.sweep import Sweep
+from rooftrace.privacy import without_secrets
+from rooftrace.vectorize.outlines import Footprints
+from rooftrace_training.data.place import Place
+from rooftrace_training.data.tiles import Tile, label
+
+from .labelled_part import around, single_buildings, suspects, without
+
+CONTEXT_PX = 48
+MAX_DISTRICTS = 64
+
+
+def stored(layer: Layer) -> Shapes:
+    return Shapes(layer.name, layer.crs, shapely.to_wkb(shapely.GeometryCollection(list(layer.shapes)), hex=True))
+
+
+def _restored(shapes: Shapes) -> Layer:
+    return Layer(shapes.name, shapely.get_parts(shapely.from_wkb(shapes.wkb_hex)), shapes.crs)
+
+
+@dataclass
+class Site:
+    """One mosaic's share of a lesson, in pixels of its grid. Only `part` is learnt, and `held` is inside it."""
+
+    mosaic: Mosaic
+    labels: np.ndarray
+    part: shapely.Geometry
+    inferred: bool
+    held: shapely.Geometry = field(default_factory=shapely.Polygon)
+    found: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    left_out: int = 0
+    roads: list[Patch] = field(default_factory=list)
+
+    @property
+    def buildings(self) -> np.ndarray:
+        """Which labels lie in the part."""
+        return shapely.intersects(self.part, shapely.point_on_surface(self.labels))
+
+    def consult(self, predictor: Predictor) -> None:
+        """Note what the model finds so far. Where the part is a guess, its unlabelled finds are taken out."""
+
+        def keep_roads(block: Window, patch: Patch | None) -> None:
+            if patch:
+                self.roads.append(replace(patch, probabilities=patch.probabilities[..., ROAD].copy()))
+
+        sweep = Sweep(self.mosaic, self.part).footprints(
+            partial(predictor, self.mosaic), predictor.regions, "squared", keep_roads
+        )
+        self.found = Footprints.joined(sweep).polygons
+        if self.inferred:
+            unsure = suspects(self.found, self.labels)
+            self.left_out = len(unsure)
+            self.part = without(self.part, unsure, self.labels)
+
+    def windows(self) -> Iterator[Window]:
+        """Together they cover the part."""
+        for scene in shapely.get_parts(shapely.union_all(shapely.buffer(self.mosaic.coverages, 2, quad_segs=1))):
+            if (part := shapely.intersection(scene, self.part)).area:
+                whole = Window.around(*part.bounds)
+                for cell in [whole] if max(whole.shape) <= BLOCK_PX else whole.cells(BLOCK_PX):
+                    if (piece := shapely.intersection(part, shapely.box(*cell.bounds))).area:
+                        yield Window.around(*piece.bounds).grown(CONTEXT_PX) & Window.around(*scene.bounds)
+
+    def tiles(self, zoom: float, brighten: bool) -> Iterator[tuple[Tile, np.ndarray]]:
+        """Each with the mask of its held-out pixels."""
+        fine, index = self.mosaic.zoomed(zoom), shapely.STRtree(self.labels)
+        for window in self.windows():
+            picture = fine.read(window.scaled(zoom))
+            near = self.labels[index.query(shapely.box(*window.bounds))]
+            tile = label(picture, shapely.transform(near, lambda xy: xy * zoom), Place(kind="synthetic"), brighten)
+            place = Affine.scale(1 / zoom) @ Affine.translation(picture.window.left, picture.window.top)
+            part, held = (_mask(zone, tile.valid.shape, place) for zone in (self.part, self.held))
+            # Labels say nothing of roads, so the region is to go on seeing those that it saw before.
+            road = np.zeros(window.shape, np.uint8)
+            for patch in self.roads:
+                if shared := patch.window & window:
+                    road[shared.within(window)] = patch.probabilities[shared.within(patch.window)]
+            tile.targets[..., ROAD] = cv2.subtract(cv2.resize(road, part.shape[::-1]), tile.targets[..., BUILDING])
+            tile.known[tile.valid, ROAD] = 255
+            tile.known[~part] = 0
+            if tile.known.any():
+                yield tile, held
+
+    def samples(self) -> Iterator[np.ndarray]:
+        """Of the labelled part, and the very ones by which the region `auto` will judge these rasters."""
+        windows = list(self.windows())
+        for index, district in list(dict.fromkeys(district_of(self.mosaic, w) for w in windows))[:MAX_DISTRICTS]:
+            yield from district_samples(self.mosaic, index, district)
+        if len(windows) <= 8:
+            for window in windows:
+                yield from samples(self.mosaic, window, max(window.shape) // SAMPLE_PX + 1)
+
+
+def _mask(zone: shapely.Geometry, shape: tuple[int, ...], place: Affine) -> np.ndarray:
+    if not len(areas := polygons(shapely.get_parts(zone))):
+        return np.zeros(shape, bool)
+    return rasterize(areas, shape, transform=place, dtype="uint8").view(bool)
+
+
+def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[list[Site], Lesson]:
+    """A sample of the labelled ground, if there is more than the budget. The lesson comes back fit to store."""
+    mosaics = open_imagery(lesson.images, pixel_size_m, ReadOptions(**lesson.reading))
+    layer, area = _restored(lesson.labels), lesson.area and _restored(lesson.area).as_area()
+    if not len(polygons(layer.shapes)):
+        raise RooftraceError(f"{layer.name} holds no polygons. Draw each building's footprint as a polygon.")
+    sites, on_imagery, used = [], False, []
+    for mosaic in mosaics:
+        frame = mosaic.rasters[0].georeference.frame
+        shown = shapely.union_all(mosaic.coverages)
+        shapely.prepare(shown)
+        shapes = layer.on_grid(mosaic.grid, frame)
+        shapes = polygons(shapes[shapely.intersects(shown, shapes)])
+        on_imagery |= bool(len(shapes))
+        ground = shapely.intersection(shown, shapely.union_all(area.on_grid(mosaic.grid, frame))) if area else shown
+        if not len(shapes) or not ground.area:
+            continue
+        ground = _sampled(ground, shapes, budget_px / len(mosaics))
+        labels = single_buildings(shapes[shapely.STRtree(shapes).query(ground, "intersects")])
+        used += list(shapely.transform(labels, partial(mosaic.grid.to_map, mosaics[0].rasters[0].georeference.frame)))
+        if len(labels := polygons(shapely.intersection(labels, shown))):
+            part = ground if area else shapely.intersection(ground, around(labels))
+            if lesson.ignored:
+                ignored = polygons(_restored(lesson.ignored).on_grid(mosaic.grid, frame))
+                part = without(part, ignored[shapely.STRtree(ignored).query(part, "intersects")], labels)
+            sites.append(Site(mosaic, labels, part, inferred=not area))
+    if not on_imagery:
+        raise RooftraceError(
+            f"No building of {layer.name} lies on {mosaics[0].rasters[0].name}. "
+            "Check that the labels belong to this image, and their CRS."
+        )
+    if area and not sites:
+        raise RooftraceError(
+            f"No building of {layer.name} lies in the area of {area.name}. Draw the area around the labelled blocks."
+        )
+    crs = mosaics[0].rasters[0].georeference.frame.crs
+    images = list(map(without_secrets, lesson.images))
+    return sites, replace(lesson, images=images, labels=stored(Layer(layer.name, np.array(used, object), crs)))
+
+
+def _sampled(ground: shapely.Geometry, labels: np.ndarray, budget_px: float) -> shapely.Geometry:
+    """Blocks with buildings, as many as the budget allows, so that time and memory are bounded."""
+    if ground.area <= budget_px:
+        return ground
+    corners = np.unique(shapely.bounds(labels).reshape(-1, 2) // BLOCK_PX, axis=0) * BLOCK_PX
+    blocks = shapely.box(*corners.T, *(corners + BLOCK_PX).T)[np.random.default_rng(0).permutation(len(corners))]
+    shapely.prepare(ground)
+    pieces = shapely.intersection(blocks[shapely.intersects(ground, blocks)][:1000], ground)
+    return shapely.union_all(pieces[np.cumsum(shapely.area(pieces)) - shapely.area(pieces) < budget_px])
