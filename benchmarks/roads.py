@@ -28,7 +28,7 @@ def main(quality: Quality = "fast") -> None:
         grid, shown = found.grid, shapely.union_all(sweep.mosaic.coverages)
         truth = shapely.intersection(labels.on_grid(grid, detection.frame), shown)
         pairs = (found.shapes, truth), (truth, found.shapes)
-        near = [length_near(*pair, TOLERANCE_M / grid.pixel_size_m) for pair in pairs]
+        near = [length_near(lines, others, TOLERANCE_M / grid.pixel_size_m) for lines, others in pairs]
         lengths_m += grid.pixel_size_m * np.array([*near, *(shapely.length(pair[0]).sum() for pair in pairs)])
     correct, complete = lengths_m[:2] / lengths_m[2:]
     print_row("km of road", "correctness", "completeness", "F1")

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 import rooftrace
-from raster_files import pixels, write
+from raster_files import pixels, plain, write
 from rooftrace.imagery.synthetic import draw_village
 
 pytestmark = [pytest.mark.usefixtures("downloaded"), pytest.mark.parametrize("quality", ["fast", "best"])]
@@ -27,6 +27,11 @@ def test_smooth_ground_is_no_building(tmp_path, quality, colour, furrows):
     shade += furrows * np.sin(np.add.outer(np.arange(448), 0.4 * np.arange(448)))
     ground = write(tmp_path / "ground.tif", np.add.outer(colour, shade).clip(0, 255).astype(np.uint8))
     assert rooftrace.detect(ground, quality=quality).empty
+
+
+def test_a_blank_tile_of_any_shade_is_no_building(tmp_path, quality):
+    for shade in range(20, 250, 20):
+        assert rooftrace.detect(write(tmp_path / f"{shade}.tif", plain(shade)), quality=quality).empty
 
 
 def test_a_200_m_hall_comes_whole_and_courtyards_stay_open(tmp_path, quality):

@@ -33,13 +33,13 @@ def test_mean_f1(real_data, group, places, least):
     assert fmean(f1(folder, folder / "buildings.gpkg") for folder in folders) >= least
 
 
-def test_the_large_model_finds_more_in_new_places(real_data, downloaded):
-    folders = [real_data / "new-regions" / place / "val" for place in ("kampala", "yangon")]
+def test_the_large_model_finds_more(real_data, downloaded):
+    folders = [real_data / "buildings" / place / "val" for place in ("accra", "java")]
     fast, best = (
         fmean(rooftrace.evaluate(rooftrace.detect(f, quality=quality), f / "buildings.gpkg")["f1"] for f in folders)
         for quality in ("fast", "best")
     )
-    assert best > fast + 0.02
+    assert best > fast + 0.04
 
 
 def test_raw_satellite_values_work_as_well_as_their_8_bit_twin(real_data):

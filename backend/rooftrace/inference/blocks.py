@@ -16,6 +16,8 @@ from .tiling import HALO_PX
 
 BLOCK_PX = 1024
 HALF = 128
+BLANK_SPREAD = 1.5
+"""Imagery whose standard deviation is lower, in every band, shows nothing."""
 _HEADER = struct.Struct("<5q")
 
 
@@ -40,6 +42,12 @@ def predict(
     seen = Window(top, left, top + height, left + width).shifted(around.top, around.left).snapped(stride_px)
     kept = seen & block
     if not kept or not valid[kept.within(around)].any():
+        return None
+    # Against the grey that stands for no imagery, even a blank patch of sea has the outline of a roof.
+    if (
+        not picture.valid.all()
+        and cv2.meanStdDev(picture.rgb, mask=picture.valid.view(np.uint8))[1].max() < BLANK_SPREAD
+    ):
         return None
     rgb = brightened(picture.rgb, picture.valid) if brighten else picture.rgb
     coarse = runtime(rgb[seen.scaled(zoom).within(picture.window)])
