@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress as ProgressBar
 
 from rooftrace.errors import Message, Term
-from rooftrace.options import Progress
+from rooftrace.options import Progress, no_progress
 
 MAX_WARNINGS = 5
 """A folder of a thousand tiles would otherwise say the same thing a thousand times."""
@@ -54,7 +54,7 @@ class Reporter(logging.Handler):
         if self.as_json:
             yield lambda done, total: self.result("", done=done, total=total)
         elif not (shown and sys.stderr.isatty()):
-            yield lambda done, total: None
+            yield no_progress
         else:
             with ProgressBar(console=Console(stderr=True, highlight=False), transient=True) as bar:
                 task = bar.add_task(title, total=None)

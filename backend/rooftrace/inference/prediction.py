@@ -19,7 +19,7 @@ from .runtime import Runtime, start_runtime
 from .tiling import HALO_PX, in_parts
 
 RUNTIMES_KEPT = 2
-"""One that is idle holds about 60 MB, or 600 MB for the large model."""
+"""One of the small model that is idle holds about 60 MB."""
 _starting = threading.Lock()
 
 
