@@ -45,10 +45,10 @@ def floor_s(image: str) -> float:
     sweeps, model = Detection([image], BUNDLED).sweeps, bundled_model()
     valid = sum(np.count_nonzero(sweep.mosaic.read(block).valid) for sweep in sweeps for block in sweep.blocks)
     runtime, block = start_runtime(model, model.regions[0], "cpu"), np.zeros((BLOCK_PX, BLOCK_PX, 3), np.uint8)
-    runtime(block)
+    runtime([block])
     started = time.perf_counter()
     for _ in range(10):
-        runtime(block)
+        runtime([block])
     return float((time.perf_counter() - started) / 10 * valid / BLOCK_PX**2)
 
 

@@ -17,7 +17,7 @@ from rooftrace.model.model_set import bundled_model
 from rooftrace.inference.runtime import start_runtime
 model = bundled_model()
 start = lambda: start_runtime(model, model.regions[0], "cpu")
-picture = lambda *shape: numpy.zeros((*shape, 3), numpy.uint8)
+picture = lambda *shape: [numpy.zeros((*shape, 3), numpy.uint8)]
 """
 
 
@@ -57,7 +57,7 @@ def test_a_large_picture_goes_through_the_network_in_parts(seed):
         rim = tiling.HALO_PX // 2
         return np.pad(read_off(part)[:, rim:-rim, rim:-rim], ((0, 0), (rim, rim), (rim, rim)))
 
-    joined = tiling.in_parts(wrong_near_its_border, 400, rgb)
+    joined = tiling.in_parts(lambda views: list(map(wrong_near_its_border, views)), 400, rgb)
     assert np.prod(shapes, axis=1).max() <= 400**2
     assert not np.any(np.mod(shapes, 32))
     assert np.array_equal(joined, wrong_near_its_border(rgb))

@@ -13,6 +13,7 @@ import torch
 import commands
 import rooftrace
 from rooftrace.inference import devices, prediction, torch_runtime
+from rooftrace.inference.tiling import in_parts
 from rooftrace.inference.torch_runtime import TorchRuntime, usable_device
 from rooftrace.model.architectures import restored
 from rooftrace.model.model_set import bundled_model
@@ -42,16 +43,23 @@ def test_blocks_are_batched_as_far_as_memory_allows(room):
     blocks = [random.integers(0, 255, (64, width, 3), np.uint8) for width in [64] * 7 + [96]]
     runtime, together = TorchRuntime(gpu := SmallGpu(room), CPU, batch=8), threading.Barrier(8)
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda rgb: (together.wait(), runtime(rgb))[1], blocks))
+        answers = list(pool.map(lambda rgb: (together.wait(), runtime([rgb])[0])[1], blocks))
     assert max(gpu.batches) > 2
     assert sum(size for size in gpu.batches if size <= room) == len(blocks)
     for rgb, answer in zip(blocks, answers, strict=True):
-        assert answer == pytest.approx(TorchRuntime(gpu.network, CPU)(rgb), abs=0.02)
+        assert answer == pytest.approx(TorchRuntime(gpu.network, CPU)([rgb])[0], abs=0.02)
+
+
+def test_the_parts_of_one_block_are_batched_too():
+    rgb = np.random.default_rng(0).integers(0, 255, (192, 192, 3), np.uint8)
+    batched = in_parts(TorchRuntime(gpu := SmallGpu(8), CPU, batch=8), 128, rgb)
+    assert gpu.batches == [4]
+    assert batched == pytest.approx(in_parts(TorchRuntime(gpu.network, CPU), 128, rgb), abs=0.02)
 
 
 def test_a_gpu_without_room_for_one_block_is_explained():
     with pytest.raises(rooftrace.RooftraceError, match="choose the CPU"):
-        TorchRuntime(SmallGpu(0), CPU)(np.zeros((64, 64, 3), np.uint8))
+        TorchRuntime(SmallGpu(0), CPU)([np.zeros((64, 64, 3), np.uint8)])
 
 
 def test_torch_gives_the_buildings_of_the_cpu_runtime(real_data, monkeypatch):
@@ -79,9 +87,9 @@ def test_a_card_that_gives_nan_in_half_precision_is_run_in_full():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch_runtime, "fast_precision", lambda device: torch.autocast("cpu", torch.bfloat16))
         runtime = TorchRuntime(card := Gtx16(8), CPU)
-        answers = runtime(rgb), runtime(rgb)
+        answers = runtime([rgb]) + runtime([rgb])
     assert len(card.batches) == 3
-    assert answers[0] == pytest.approx(TorchRuntime(card.network, CPU)(rgb), abs=0.05)
+    assert answers[0] == pytest.approx(TorchRuntime(card.network, CPU)([rgb])[0], abs=0.05)
 
 
 def test_of_several_cards_the_largest_that_works_is_used(monkeypatch):
@@ -113,7 +121,7 @@ def test_an_apple_gpu_is_used_by_one_thread_at_a_time(monkeypatch):
     runtime._device = torch.device("mps")
     monkeypatch.setattr(torch.Tensor, "to", move)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(runtime, [np.zeros((64, 64, 3), np.uint8)] * 8))
+        list(pool.map(runtime, [[np.zeros((64, 64, 3), np.uint8)]] * 8))
     assert set(most) == {1}
 
 
@@ -145,5 +153,5 @@ def test_the_network_runs_without_the_geospatial_libraries():
         "import numpy; from rooftrace.inference import torch_runtime as t;"
         "from rooftrace.model import architectures, model_set; m = model_set.bundled_model();"
         "run = t.TorchRuntime(architectures.restored(m, m.regions[0]), t.usable_device('auto'));"
-        "assert run(numpy.zeros((64, 64, 3), 'uint8')).shape == (3, 32, 32)",
+        "assert run([numpy.zeros((64, 64, 3), 'uint8')])[0].shape == (3, 32, 32)",
     )  # fmt: skip

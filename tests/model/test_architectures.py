@@ -19,7 +19,7 @@ from rooftrace.model.records import Model, Region
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.data.place import Place
 from rooftrace_training.data.tiles import load_tiles
-from rooftrace_training.offline.architectures import ARCHITECTURE_NAMES, build
+from rooftrace_training.offline.architectures import build
 from rooftrace_training.offline.embedder import EmbedderNetwork
 from rooftrace_training.offline.export import graph_of
 from rooftrace_training.teaching.lifelong import learn
@@ -28,14 +28,15 @@ CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("downloaded")
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+# The teacher differs from the other transformers in size alone, and its encoder is a download of 1.2 GB.
+@pytest.fixture(scope="module", params=["resnet18", "resnet18-single", "resnet-deep", "dinov2-base", "dinov2-fine"])
 def model(request, tmp_path_factory, large_encoder):
     """With random weights, and read back from a file."""
     architecture, path = ARCHITECTURES[request.param], tmp_path_factory.mktemp("model") / "model"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROOFTRACE_HOME", str(large_encoder.parents[1]))
         torch.manual_seed(0)
-        network = build({v: k for k, v in ARCHITECTURE_NAMES.items()}[request.param], pretrained=False).eval()
+        network = build(request.param, pretrained=False).eval()
     for tensor in learnt_state(network).values():
         if tensor.ndim > 1:  # Or what starts at zero would go unchecked.
             tensor += 0.01 * torch.randn_like(tensor)
@@ -44,7 +45,7 @@ def model(request, tmp_path_factory, large_encoder):
     save_models(
         [Model(request.param, graph, encoder, (region,), "", architecture.inputs, architecture.pretrained)], path
     )
-    assert path.stat().st_size < 11e6
+    assert path.stat().st_size < 15e6
     return load_models(path)[0]
 
 
@@ -68,9 +69,10 @@ def test_both_runtimes_agree_at_any_shape(model, rgb):
         TorchRuntime(restored(model, model.regions[0]), CPU),
         start_runtime(model, model.regions[0], "cpu"),
     )
-    for picture in (rgb, rgb[:96, :32]):
-        assert by_torch(picture).shape == (3, len(picture) // 2, picture.shape[1] // 2)
-        assert np.abs(by_torch(picture) - by_default(picture)).mean() < 0.005
+    views = [rgb, rgb[:96, :32]]
+    for view, first, second in zip(views, by_torch(views), by_default(views), strict=True):
+        assert first.shape == (3, len(view) // 2, view.shape[1] // 2)
+        assert np.abs(first - second).mean() < 0.005
 
 
 def test_teaching_moves_the_adaptable_layers_and_nothing_else_of_the_encoder(model, village):
@@ -89,8 +91,8 @@ def test_a_bundled_model_is_what_its_architecture_says(quality, rgb):
     model = bundled_model(quality)
     architecture = ARCHITECTURES[model.architecture]
     assert (model.quality, model.inputs, model.pretrained) == (quality, architecture.inputs, architecture.pretrained)
-    by_torch = TorchRuntime(restored(model, model.regions[0]), CPU)(rgb)
-    assert np.abs(by_torch - start_runtime(model, model.regions[0], "cpu")(rgb)).mean() < 0.003
+    [by_torch] = TorchRuntime(restored(model, model.regions[0]), CPU)([rgb])
+    assert np.abs(by_torch - start_runtime(model, model.regions[0], "cpu")([rgb])[0]).mean() < 0.003
 
 
 def test_an_unknown_architecture_is_explained():

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -15,16 +16,19 @@ import rooftrace
 from commands import ROOT
 from raster_files import pixels, write
 from rooftrace.cli.reporting import Reporter
-from rooftrace.model.channels import BUILDING, EDGE, ROAD
+from rooftrace.model.channels import BUILDING, ROAD
 from rooftrace.model.file import load_models
-from rooftrace_training.data.crops import Crops
+from rooftrace_training.data.crops import Batch, Crops
+from rooftrace_training.data.echoes import echoed
 from rooftrace_training.data.place import Place
 from rooftrace_training.data.tiles import load_tiles
 from rooftrace_training.offline import fitting
 from rooftrace_training.offline.architectures import build, load_trained
-from rooftrace_training.offline.pseudo_labels import PseudoLabeller
+from rooftrace_training.offline.pseudo_labels import Teacher, teach_buildings
 from rooftrace_training.offline.recipe import read_recipe
 from rooftrace_training.offline.stage import run_stage
+
+CPU = torch.device("cpu")
 
 
 def recipe(folder, village, name="run", more_places="", **keys):
@@ -77,16 +81,31 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, village, monke
 
 
 def test_a_teacher_fills_in_only_what_the_labels_leave_unknown(trained, village):
-    teacher = PseudoLabeller(trained[0], [BUILDING, EDGE], torch.device("cpu"))
+    teacher = Teacher(trained[0], CPU, turned=False)
     [labelled], [taught], [unlabelled] = (
         load_tiles(Place(kind=kind, folder=village)) for kind in ("buildings", "buildings", "unlabelled")
     )
-    teacher.fill_in(taught)
-    teacher.fill_in(unlabelled)
+    teach_buildings(teacher, 0, taught)
+    teach_buildings(teacher, 0, unlabelled)
     assert np.array_equal(taught.targets, labelled.targets)
     assert np.corrcoef(unlabelled.targets[..., BUILDING].ravel(), labelled.targets[..., BUILDING].ravel())[0, 1] > 0.7
     assert unlabelled.known[unlabelled.valid, BUILDING].all()
     assert not unlabelled.known[..., ROAD].any()
+
+
+def test_a_teacher_has_its_share_in_labelled_targets(trained, village):
+    teacher = Teacher(trained[0], CPU, turned=False)
+    [labelled], [taught] = (load_tiles(Place(kind="buildings", folder=village)) for _ in range(2))
+    teach_buildings(teacher, 0.25, taught)
+    expected = 0.75 * labelled.targets[..., BUILDING] + 0.25 * teacher(labelled)[BUILDING]
+    assert np.abs(taught.targets[..., BUILDING] - expected).max() <= 1
+
+
+def test_a_turned_teacher_turns_its_answers_back(trained, village):
+    [tile] = load_tiles(Place(kind="buildings", folder=village))
+    tile.rgb, tile.valid = tile.rgb[:500, :330], tile.valid[:500, :330]
+    once, turned = (Teacher(trained[0], CPU, turned)(tile)[BUILDING].ravel() for turned in (False, True))
+    assert 0.9 < np.corrcoef(once, turned)[0, 1] < 0.9999
 
 
 def test_two_processes_train_one_student_of_two_teachers(tmp_path, village, trained):
@@ -126,7 +145,7 @@ def test_boxes_show_where_no_roof_is_and_a_teacher_finds_the_roofs_in_them(train
     roofs = labelled.targets[..., BUILDING] > 0
     assert not boxed.known[roofs].any()
     assert boxed.known[..., BUILDING].mean() > 128
-    PseudoLabeller(trained[0], [BUILDING, EDGE], torch.device("cpu")).fill_in(boxed)
+    teach_buildings(Teacher(trained[0], CPU, turned=False), 0, boxed)
     known = boxed.known[..., BUILDING] > 0
     assert known[roofs].mean() > 0.7
     assert np.mean((boxed.targets[known, BUILDING] > 127) == roofs[known]) > 0.95
@@ -137,6 +156,31 @@ def test_bare_ground_is_learnt_as_ground(village):
     plain, bare = (Crops([tiles], [1], [160], 40 * 160**2, "strong", 0, bare_ground=share)[0] for share in (0, 1))
     assert bare.targets[..., BUILDING].float().mean() < 0.9 * plain.targets[..., BUILDING].float().mean()
     assert (bare.rgb.float().std((1, 2)).amax(1) < 8).sum() > (plain.rgb.float().std((1, 2)).amax(1) < 8).sum()
+
+
+def test_imagery_that_is_left_out_is_neither_seen_nor_learnt(tmp_path, village):
+    rgb = pixels(village / "village.tif")
+    for name, part in (("whole", rgb), ("corner", rgb[:, :200, :300])):
+        write(tmp_path / f"{name}.tif", part)
+    labels, corner = village / "truth.gpkg", tmp_path / "corner.tif"
+    [tile] = load_tiles(Place(kind="buildings", folder=tmp_path / "whole.tif", labels=labels, leave_out=corner))
+    assert not tile.known[:198, :298].any()
+    assert np.ptp(tile.rgb[:198, :298]) == 0
+    assert tile.known[205:-5, 5:-5, BUILDING].all()
+
+
+def test_echoes_keep_pictures_and_targets_together():
+    def batch(seed):
+        roofs = torch.rand(6, 16, 16, 1, generator=torch.Generator().manual_seed(seed)) > 0.5
+        rgb = (20 + 200 * roofs).byte().repeat_interleave(2, 1).repeat_interleave(2, 2).expand(-1, -1, -1, 3)
+        return Batch(rgb, *[(255 * roofs).byte().expand(-1, -1, -1, 4)] * 2)
+
+    torch.manual_seed(0)
+    batches = list(echoed(map(batch, range(3)), 4, CPU))
+    assert len({each.rgb.numpy().tobytes() for each in batches}) == 12
+    for rgb, targets, known in batches:
+        assert torch.equal(rgb[:, ::2, ::2, 0] > 100, targets[..., BUILDING] > 0)
+        assert torch.equal(targets, known)
 
 
 def test_nodata_is_never_learnt(tmp_path, village):
@@ -171,6 +215,10 @@ def test_no_shipped_recipe_trains_on_held_out_imagery(monkeypatch):
     stages = [
         read_recipe(path) for path in (ROOT / "training/recipes").rglob("*.toml") if "\nrun = " in path.read_text()
     ]
-    parts = {part for stage in stages for place in stage.train if place.folder for part in place.folder.parts}
+    places = [place for stage in stages for place in stage.train if place.folder]
+    parts = {part for place in places for part in place.folder.parts}
     assert "inria" in parts
-    assert not parts & {"val", "new-regions", "two-dates", "scenes"}
+    assert not parts & {"val", "new-regions", "two-dates"}
+    assert {place.leave_out for place in places if "scenes" in place.folder.parts} == {
+        Path("/data/buildings/accra/val")
+    }

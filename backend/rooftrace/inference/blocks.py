@@ -11,8 +11,8 @@ from rooftrace.geo.grid import Window
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.stretch import brightened
 
-from .runtime import STRIDE_PX, Runtime
-from .tiling import HALO_PX
+from .runtime import STRIDE_PX
+from .tiling import HALO_PX, Segmenter
 
 BLOCK_PX = 1024
 HALF = 128
@@ -31,7 +31,7 @@ class Patch:
 
 
 def predict(
-    mosaic: Mosaic, runtime: Runtime, block: Window, region: int = 0, zoom: float = 1.0, brighten: bool = True
+    mosaic: Mosaic, segment: Segmenter, block: Window, region: int = 0, zoom: float = 1.0, brighten: bool = True
 ) -> Patch | None:
     """Building, edge and road for the part of the block that has imagery, if any has. `zoom` is a multiple of 0.5."""
     stride_px = STRIDE_PX if zoom == 1 else 2 * STRIDE_PX
@@ -50,7 +50,7 @@ def predict(
     ):
         return None
     rgb = brightened(picture.rgb, picture.valid) if brighten else picture.rgb
-    coarse = runtime(rgb[seen.scaled(zoom).within(picture.window)])
+    coarse = segment(rgb[seen.scaled(zoom).within(picture.window)])
     # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]

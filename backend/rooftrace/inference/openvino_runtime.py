@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import ClassVar
@@ -35,8 +35,8 @@ class OpenVinoRuntime:
         self._compiled = _in_turn(_compile, graph, weights)
         self._request = self._compiled.create_infer_request()
 
-    def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        return _in_turn(self._infer, np.ascontiguousarray(rgb))
+    def __call__(self, views: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [_in_turn(self._infer, np.ascontiguousarray(rgb)) for rgb in views]
 
     def _infer(self, rgb: np.ndarray) -> np.ndarray:
         if rgb[..., 0].size > SMALL_PX and self._roomy is not self._compiled:

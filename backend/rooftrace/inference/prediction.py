@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from .blocks import BLOCK_PX, Patch, predict
 from .devices import DeviceChoice
 from .region_choice import RegionChoice
 from .runtime import Runtime, start_runtime
-from .tiling import HALO_PX, in_parts
+from .tiling import HALO_PX, Segmenter, in_parts
 
 RUNTIMES_KEPT = 2
 """One of the small model that is idle holds about 60 MB."""
@@ -34,14 +35,16 @@ class Predictor:
 
     def __call__(self, mosaic: Mosaic, block: Window) -> Patch | None:
         entry = self._catalogue[index := self._choose(mosaic, block)]
-        runtime = partial(in_parts, partial(self._run, entry), entry.model.inputs.view_px)
-        return predict(mosaic, runtime, block, index, entry.region.zoom, entry.model.inputs.brighten)
+        return predict(mosaic, self.segmenter(entry), block, index, entry.region.zoom, entry.model.inputs.brighten)
 
-    def _run(self, entry: Entry, rgb: np.ndarray) -> np.ndarray:
-        def run_on(device: Device) -> np.ndarray:
+    def segmenter(self, entry: Entry) -> Segmenter:
+        return partial(in_parts, partial(self._run, entry), entry.model.inputs.view_px)
+
+    def _run(self, entry: Entry, views: Sequence[np.ndarray]) -> list[np.ndarray]:
+        def run_on(device: Device) -> list[np.ndarray]:
             with _starting:
                 runtime = _warm_runtime(entry, device)
-            return runtime(rgb)
+            return runtime(views)
 
         return self._device.run(run_on)
 
@@ -49,7 +52,7 @@ class Predictor:
 def seconds_per_km2(catalogue: Catalogue) -> float:
     """How long the first region's network takes on this machine, from a trial on a quarter of a block."""
     inputs, side_px = catalogue[0].model.inputs, BLOCK_PX // 2
-    run = partial(in_parts, partial(Predictor(catalogue, "auto")._run, catalogue[0]), inputs.view_px)
+    run = Predictor(catalogue, "auto").segmenter(catalogue[0])
     rgb = np.zeros((side_px + 2 * HALO_PX,) * 2 + (3,), np.uint8)
     run(rgb)  # The first run also starts the runtime.
     started = time.perf_counter()

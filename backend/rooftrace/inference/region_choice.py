@@ -32,7 +32,7 @@ REACH = 14.0
 
 
 def embed(model: Model, pictures: Iterable[np.ndarray]) -> list[np.ndarray]:
-    return list(map(_embedder(model.embedder), pictures))
+    return _embedder(model.embedder)(list(pictures))
 
 
 @lru_cache(4)

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["rooftrace.inference.openvino_runtime"]
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +18,7 @@ STRIDE_PX = 32
 
 
 class Runtime(Protocol):
-    def __call__(self, rgb: np.ndarray) -> np.ndarray:
+    def __call__(self, views: Sequence[np.ndarray]) -> list[np.ndarray]:
         """From (height, width, 3) bytes to the probabilities of building, edge and road, (3, height / 2, width / 2).
 
         The sides are multiples of `STRIDE_PX`. Any thread may call.

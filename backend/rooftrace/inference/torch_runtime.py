@@ -1,16 +1,19 @@
 """Runs the network with torch: on GPUs, and during training. Needs no geospatial library."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
 
 from rooftrace.errors import DeviceError, Term, first_line
 from rooftrace.model.network import Probabilities
+from rooftrace.options import Device
 
-GPU_BATCH = 8
+GPU_BATCH = 16
 _one_at_a_time = threading.RLock()
 """Apple's GPUs crash if two threads use them at once, even for a copy."""
 
@@ -33,6 +36,10 @@ def usable_device(name: str) -> torch.device:
         except RuntimeError as error:
             failures.append(first_line(error))
     raise DeviceError(f"The '{name}' device does not work ({failures[0]}). Update its driver.")
+
+
+def kind_of(device: torch.device) -> Device:
+    return cast(Device, device.type)
 
 
 def _cards() -> list[torch.device]:
@@ -61,8 +68,8 @@ class _Job:
 class TorchRuntime:
     """See `runtime.Runtime`. The network must be in evaluation mode.
 
-    Each thread moves its own block to the device and back, while another's is computed. Whichever thread gets the
-    device runs the waiting blocks of its shape as one batch.
+    Each thread moves its own views to the device and back, while another's are computed. Whichever thread gets the
+    device runs the waiting views of one shape as one batch.
     """
 
     def __init__(self, network: torch.nn.Module, device: torch.device, batch: int | None = None) -> None:
@@ -75,22 +82,27 @@ class TorchRuntime:
         self._lock = threading.Lock()
 
     @torch.inference_mode()
-    def __call__(self, rgb: np.ndarray) -> np.ndarray:
+    def __call__(self, views: Sequence[np.ndarray]) -> list[np.ndarray]:
         with _one_at_a_time if self._device.type == "mps" else nullcontext():
             # The copies wait for their own stream alone.
             stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None  # type: ignore[no-untyped-call]
             with torch.cuda.stream(stream) if stream else nullcontext():
-                job = _Job(torch.from_numpy(np.ascontiguousarray(rgb)).to(self._device))
-            self._waiting.append(job)
+                jobs = [_Job(torch.from_numpy(np.ascontiguousarray(rgb)).to(self._device)) for rgb in views]
+            self._waiting.extend(jobs)
             try:
                 with self._lock:
-                    while job.answer is None:
-                        alike = (j for j in self._waiting.copy() if j.answer is None and j.rgb.shape == rgb.shape)
-                        self._run(list(dict.fromkeys([job, *alike]))[: self._batch])
+                    answers = [self._answer(job) for job in jobs]
             finally:
-                self._waiting.remove(job)
+                for job in jobs:
+                    self._waiting.remove(job)
             with torch.cuda.stream(stream) if stream else nullcontext():
-                return job.answer.cpu().numpy()
+                return [answer.cpu().numpy() for answer in answers]
+
+    def _answer(self, job: _Job) -> torch.Tensor:
+        while job.answer is None:
+            alike = (j for j in self._waiting.copy() if j.answer is None and j.rgb.shape == job.rgb.shape)
+            self._run(list(dict.fromkeys([job, *alike]))[: self._batch])
+        return job.answer
 
     def _run(self, jobs: list[_Job]) -> None:
         """Answers the jobs, or else changes how the next try is made."""

@@ -1,7 +1,8 @@
 """The networks that a model file can name, and their weights between a model and torch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from rooftrace.errors import RooftraceError
 
 from .decoder import Decoder
-from .dinov2 import PRETRAINED, Dinov2Encoder, is_pretrained
+from .dinov2 import BASE, LARGE, Dinov2, Dinov2Encoder, is_pretrained
 from .downloads import all_weights
 from .network import Network
 from .records import Inputs, Model, Pretrained, Region, Weights
@@ -18,11 +19,15 @@ from .resnet import ResnetLevels
 
 @dataclass(frozen=True)
 class Architecture:
-    """`adaptable` are the encoder's layers that teaching may move, and `resnet` is where in it the ResNet lies."""
+    """`adaptable` are the encoder's layers that teaching may move, and `resnet` is where in it the ResNet lies.
+
+    Training starts that ResNet from the model `imagenet` of timm.
+    """
 
     encoder: Callable[[], nn.Module]
     adaptable: tuple[str, ...]
     resnet: str = ""
+    imagenet: str = "resnet18.a1_in1k"
     size_specific: bool = True
     inputs: Inputs = Inputs()
     pretrained: Pretrained | None = None
@@ -31,12 +36,22 @@ class Architecture:
         return Network(self.encoder(), Decoder(self.size_specific))
 
 
-ARCHITECTURES = {
+def _on_dinov2(kind: Dinov2, view_px: int = 320) -> Architecture:
+    return Architecture(
+        partial(Dinov2Encoder, kind), ("transformer", "project"), "details", inputs=Inputs(view_px=view_px),
+        pretrained=kind.pretrained,
+    )  # fmt: skip
+
+
+_SIZE_SPECIFIC = {
     "resnet18": Architecture(ResnetLevels, ("layer2", "layer3")),
-    "resnet18-single": Architecture(ResnetLevels, ("layer2", "layer3"), size_specific=False),
-    "dinov2-base": Architecture(
-        Dinov2Encoder, ("transformer", "project"), "details", inputs=Inputs(view_px=320), pretrained=PRETRAINED
-    ),
+    "resnet-deep": Architecture(partial(ResnetLevels, (1, 1, 4)), ("layer2", "layer3"), imagenet="resnet34.a1_in1k"),
+    "dinov2-base": _on_dinov2(Dinov2(BASE, 768, (5, 8, 11), rank=16, tokens_in_64_px=4)),
+    "dinov2-fine": _on_dinov2(Dinov2(BASE, 768, (5, 8, 11), rank=32, tokens_in_64_px=5)),
+    "dinov2-large": _on_dinov2(Dinov2(LARGE, 1024, (7, 11, 17, 23), rank=16, tokens_in_64_px=6), view_px=400),
+}
+ARCHITECTURES = _SIZE_SPECIFIC | {
+    f"{name}-single": replace(each, size_specific=False) for name, each in _SIZE_SPECIFIC.items()
 }
 
 

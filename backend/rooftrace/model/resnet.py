@@ -1,5 +1,6 @@
 """The small encoder."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
@@ -23,19 +24,20 @@ class _Residual(nn.Module):
 
 
 class ResnetLevels(nn.Module):
-    """The first levels of a ResNet-18. Its last is left out: three quarters of the weights for little gain.
+    """The first levels of a ResNet, with so many `blocks` each. Its last is left out: most weights, for little gain.
 
     The weights have timm's names. It is spelt out so that teaching and GPUs need torch alone, without torchvision.
     """
 
-    def __init__(self, count: int = len(ENCODER_CHANNELS)) -> None:
+    def __init__(self, blocks: Sequence[int] = (2, 2, 2)) -> None:
         super().__init__()
         self.conv1, self.bn1 = (
             nn.Conv2d(3, ENCODER_CHANNELS[0], 7, 2, 3, bias=False),
             nn.BatchNorm2d(ENCODER_CHANNELS[0]),
         )
-        for number, (inputs, outputs) in enumerate(pairwise(ENCODER_CHANNELS[:count]), 1):
-            self.add_module(f"layer{number}", nn.Sequential(_Residual(inputs, outputs), _Residual(outputs, outputs)))
+        for number, (count, (inputs, outputs)) in enumerate(zip(blocks, pairwise(ENCODER_CHANNELS), strict=False), 1):
+            layer = nn.Sequential(*(_Residual(outputs if index else inputs, outputs) for index in range(count)))
+            self.add_module(f"layer{number}", layer)
 
     def forward(self, image: Tensor) -> list[Tensor]:
         convolution, norm, *layers = self.children()

@@ -20,6 +20,8 @@ def recoloured(rgb: np.ndarray, rng: np.random.Generator, strength: float) -> np
 def repainted(rgb: np.ndarray, roofs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Give the roofs another colour, so that shape and shadow must tell them. `roofs` is from 0 to 1."""
     paint = recoloured(np.ascontiguousarray(rgb[..., rng.permutation(3)]), rng, 2.0)
+    if rng.random() < 0.3:  # So white that the sensor shows little of them, or nearly black.
+        paint = _mapped(paint, np.tile(_LEVELS * rng.uniform(0.1, 0.6) + rng.choice([0.85, 0.75, 0.03]), 3))
     return cv2.blendLinear(paint, rgb, roofs, 1 - roofs)
 
 

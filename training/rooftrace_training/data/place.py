@@ -28,9 +28,11 @@ class Place(Table):
     kind: Literal["buildings", "boxes", "no-buildings", "roads", "unlabelled", "synthetic"]
     folder: RecipePath | None = None
     labels: RecipePath | None = None
+    leave_out: RecipePath | None = None
     weight: float = Field(default=1.0, gt=0)
     tolerance_m: float = Field(default=0.0, ge=0)
     merged: bool = False
+    teacher_share: float = Field(default=0.0, ge=0, le=1)
 
     @model_validator(mode="after")
     def _has_folder(self) -> Self:

@@ -14,7 +14,7 @@ from rooftrace.errors import RooftraceError
 from rooftrace.geo.grid import Window
 from rooftrace.geo.vectors import Layer, polygons, read_layer
 from rooftrace.imagery.mosaic import Mosaic, Picture
-from rooftrace.imagery.raster import close_rasters
+from rooftrace.imagery.raster import NO_DATA_GREY, close_rasters
 from rooftrace.imagery.sources import list_rasters, open_imagery
 from rooftrace.imagery.stretch import brightened
 from rooftrace.imagery.synthetic import draw_village
@@ -84,11 +84,15 @@ def _mosaic_tiles(mosaic: Mosaic, layer: Layer | None, place: Place) -> Iterator
         lines = shapes[shapely.get_dimensions(shapes) == 1]
         shapes = np.concatenate([polygons(shapes), shapely.buffer(lines, ROAD_WIDTH_M / 2 / PIXEL_SIZE_M)])
     index = shapely.STRtree(polygons(shapes))
+    others = open_imagery(list_rasters([place.leave_out]), PIXEL_SIZE_M, ReadOptions()) if place.leave_out else []
     for raster, coverage in zip(mosaic.rasters, mosaic.coverages, strict=True):
         whole = Window.around(*coverage.bounds)
         for cell in Window(0, 0, *whole.shape).cells(MAX_TILE_PX):
             window = cell.shifted(whole.top, whole.left) & whole
             picture = Mosaic([raster], mosaic.grid).read(window)
+            for other in others:
+                left_out = Mosaic(other.rasters, mosaic.grid).read(window).valid
+                picture.rgb[left_out], picture.valid[left_out] = NO_DATA_GREY, False
             if picture.valid.any():
                 tile = label(picture, index.geometries[index.query(shapely.box(*window.bounds))], place)
                 yield _shrunk(tile, raster.pixel_size_m / 2) if raster.pixel_size_m > 2.5 * PIXEL_SIZE_M else tile
@@ -111,6 +115,12 @@ def _shrunk(tile: Tile, pixel_size_m: float) -> Tile:
         for plane in (tile.rgb, tile.valid.view(np.uint8), tile.targets, tile.known)
     )
     return Tile(rgb, valid.view(bool), targets, known, pixel_size_m, tile.boxed)
+
+
+def area_target(numbers: np.ndarray, areas_m2: np.ndarray) -> np.ndarray:
+    """`numbers` counts the buildings from 1."""
+    steps = AREA_STEPS_PER_DOUBLING * np.log2(np.maximum(areas_m2, 1))
+    return cv2.dilate(np.append(0, steps.clip(0, 255)).astype(np.uint8)[numbers], np.ones((3, 3), np.uint8))
 
 
 def label(picture: Picture, shapes: np.ndarray, place: Place, brighten: bool = True) -> Tile:
@@ -139,9 +149,8 @@ def label(picture: Picture, shapes: np.ndarray, place: Place, brighten: bool = T
         )
         walls[:2] = walls[-2:] = walls[:, :2] = walls[:, -2:] = False
         edge = cv2.dilate(walls.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0
-        steps = AREA_STEPS_PER_DOUBLING * np.log2(np.maximum(shapely.area(shapes) * PIXEL_SIZE_M**2, 1))
         targets[inside, BUILDING] = targets[edge, EDGE] = 255
-        targets[..., AREA] = cv2.dilate(np.append(0, steps.clip(0, 255)).astype(np.uint8)[ids.astype(np.int32)], square)
+        targets[..., AREA] = area_target(ids.astype(np.int32), shapely.area(shapes) * PIXEL_SIZE_M**2)
         if place.merged:
             known[inside & ~edge, EDGE] = MERGED_TRUST
         else:

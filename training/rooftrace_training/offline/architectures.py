@@ -15,8 +15,7 @@ from torch.nn import functional
 
 from rooftrace.errors import RooftraceError, first_line
 from rooftrace.files import replacing
-from rooftrace.inference.runtime import Runtime
-from rooftrace.inference.tiling import in_parts
+from rooftrace.inference.tiling import Segmenter, in_parts
 from rooftrace.inference.torch_runtime import TorchRuntime
 from rooftrace.model.architectures import ARCHITECTURES, learnt_state, restored, take_pretrained, with_state
 from rooftrace.model.downloads import fetch, pretrained_weights
@@ -25,10 +24,10 @@ from rooftrace.model.network import Logits, normalised
 from rooftrace.model.records import Inputs
 from rooftrace.options import no_progress
 
+from .recipe import architecture_named
+
 WEIGHTS = "weights.safetensors"
 """A finished run's result, in its folder."""
-ARCHITECTURE_NAMES = {"size-specific": "resnet18", "single": "resnet18-single", "dinov2": "dinov2-base"}
-"""From a recipe's name for a network to a model file's. The peers' U-Net gives no model file."""
 
 
 class PeersUnet(nn.Module):
@@ -45,14 +44,17 @@ class PeersUnet(nn.Module):
 
 
 def build(name: str, pretrained: bool) -> nn.Module:
-    """`pretrained` is of the ResNet. A transformer's own weights are never trained, and so always downloaded."""
-    if name not in ARCHITECTURE_NAMES:
+    """`name` is an architecture's, or else it is the peers' U-Net.
+
+    `pretrained` is of the ResNet. A transformer's own weights are never trained, and so always downloaded.
+    """
+    if name not in ARCHITECTURES:
         return PeersUnet(pretrained)
-    architecture = ARCHITECTURES[ARCHITECTURE_NAMES[name]]
+    architecture = ARCHITECTURES[name]
     network = architecture.build()
     if pretrained:
         resnet = network.encoder.get_submodule(architecture.resnet)
-        resnet.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), strict=False)
+        resnet.load_state_dict(timm.create_model(architecture.imagenet, pretrained=True).state_dict(), strict=False)
     if architecture.pretrained:
         fetch(architecture.pretrained, no_progress)
         take_pretrained(network, pretrained_weights(architecture.pretrained))
@@ -65,14 +67,13 @@ def save_run(network: nn.Module, name: str, run: Path) -> None:
 
 
 def load_trained(path: Path) -> tuple[str, nn.Module]:
-    """The network of a finished run or of a model file, in evaluation mode, and a recipe's name for it."""
+    """The network of a finished run or of a model file, in evaluation mode, and the name of its architecture."""
     if path.is_file():
         model = load_models(path)[0]
-        network = restored(model, model.regions[0])
-        return next(name for name, known in ARCHITECTURE_NAMES.items() if known == model.architecture), network
+        return model.architecture, restored(model, model.regions[0])
     try:
         with safe_open(path / WEIGHTS, "pt") as stored:
-            name = stored.metadata()["network"]
+            name = architecture_named(stored.metadata()["network"])
             state = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise RooftraceError(f"{path} is not a finished run ({first_line(error)}). Train its recipe first.") from None
@@ -84,14 +85,14 @@ def carry_over(path: Path, name: str, network: nn.Module) -> None:
     earlier_name, earlier = load_trained(path)
     if earlier_name == name:
         with_state(network, learnt_state(earlier))
-    elif (earlier_name, name) == ("size-specific", "dinov2"):
+    elif (earlier_name, name) == ("resnet18", "dinov2-base"):
         for part, source in (("encoder.details", "encoder"), ("decoder", "decoder")):
             network.get_submodule(part).load_state_dict(earlier.get_submodule(source).state_dict(), strict=False)
     else:
         raise RooftraceError(f"{path} did not train a '{name}' network. Mend 'network' or 'start_from'.")
 
 
-def runtime_of(name: str, network: nn.Module, device: torch.device) -> Runtime:
+def segmenter_of(name: str, network: nn.Module, device: torch.device) -> Segmenter:
     """As detection would run it."""
-    inputs = ARCHITECTURES[ARCHITECTURE_NAMES[name]].inputs if name in ARCHITECTURE_NAMES else Inputs()
+    inputs = ARCHITECTURES[name].inputs if name in ARCHITECTURES else Inputs()
     return partial(in_parts, TorchRuntime(network.eval(), device), inputs.view_px)

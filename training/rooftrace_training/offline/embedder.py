@@ -1,6 +1,7 @@
 """Makes a model's embedder, by which a region is chosen for imagery."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ class EmbedderNetwork(nn.Module):
 
     def __init__(self, resnet: nn.Module) -> None:
         super().__init__()
-        self.levels = ResnetLevels(LEVELS).eval()
+        self.levels = ResnetLevels([len(cast(nn.Sequential, resnet.layer1))]).eval()
         self.levels.load_state_dict({name: resnet.state_dict()[name] for name in self.levels.state_dict()})
         self.project = nn.Linear(2 * sum(ENCODER_CHANNELS[:LEVELS]), EMBEDDING_SIZE)
 

@@ -15,7 +15,6 @@ from rooftrace_training.autoencoder import train_autoencoder
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.data.tiles import Tile
 
-from .architectures import ARCHITECTURE_NAMES
 from .embedder import fit_embedder
 from .recipe import Recipe
 
@@ -26,7 +25,7 @@ def to_model(
     network: Network, calibration: tuple[float, ...], recipe: Recipe, places: Sequence[Sequence[Tile]], crops: Crops
 ) -> Model:
     """With all that teaching needs later, when the training imagery is no longer at hand."""
-    architecture = ARCHITECTURES[name := ARCHITECTURE_NAMES[recipe.network]]
+    architecture = ARCHITECTURES[recipe.network]
     autoencoder = train_autoencoder(
         network, crops, range(recipe.steps, recipe.steps + min(recipe.steps, AUTOENCODER_STEPS))
     )
@@ -34,7 +33,7 @@ def to_model(
     real = [tiles for place, tiles in zip(recipe.train, places, strict=True) if place.kind != "synthetic"]
     embedder, embeddings = fit_embedder(network.encoder.get_submodule(architecture.resnet), real or places)
     return Model(
-        architecture=name,
+        architecture=recipe.network,
         graph=graph_of(Probabilities(network), with_weights=False),
         encoder=(encoder := stored_weights(network.encoder)),
         lineage=digest(asdict(architecture.inputs), encoder),

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import islice
 
 import torch
 from torch import distributed, nn
@@ -13,7 +15,9 @@ from torch import distributed, nn
 from rooftrace.errors import RooftraceError
 from rooftrace.files import replacing
 from rooftrace.model.architectures import learnt_state, with_state
+from rooftrace.model.dinov2 import Transformer
 from rooftrace_training.data.crops import Crops
+from rooftrace_training.data.echoes import echoed
 from rooftrace_training.loop import batch_loss, descend
 
 from .recipe import Recipe
@@ -60,6 +64,20 @@ def _identity(recipe: Recipe) -> object:
     return recipe.model_dump(exclude={"run", "validation", "validate_every", "licence"})
 
 
+@contextmanager
+def _compiled(network: nn.Module, device: torch.device) -> Iterator[None]:
+    """A transformer's blocks are alike, and so quick to compile. The rest would take longer than it saves."""
+    transformers = (each for each in network.modules() if isinstance(each, Transformer))
+    blocks = [block for each in transformers for block in each.blocks if device.type == "cuda" and find_spec("triton")]
+    for block in blocks:
+        block.forward = torch.compile(block.forward, dynamic=True)
+    try:
+        yield
+    finally:
+        for block in blocks:
+            del block.forward
+
+
 class Fitting:
     """A network with its optimiser, at the step where the run's checkpoint left it."""
 
@@ -95,17 +113,22 @@ class Fitting:
         network = nn.parallel.DistributedDataParallel(self._network) if self._group.size > 1 else self._network
         # On a CPU, cutting crops in other processes would only take cores from the network.
         workers = min(12, (os.cpu_count() or 1) // self._group.size) if device.type == "cuda" else 0
-        batches = torch.utils.data.DataLoader(crops, None, sampler=range(self.step, recipe.steps), num_workers=workers)
+        fresh = torch.utils.data.DataLoader(
+            crops, None, sampler=range(self.step // recipe.echoes, -(-recipe.steps // recipe.echoes)),
+            num_workers=workers, pin_memory=device.type == "cuda",
+        )  # fmt: skip
+        batches = islice(echoed(fresh, recipe.echoes, device), recipe.steps - self.step)
         saved_at, cpu_clock = time.monotonic(), time.process_time()
         losses = (batch_loss(network.train(), batch) for batch in batches)
-        for loss in descend(self._optimiser, losses, recipe.steps, min(150, 0.1 * recipe.steps), self.step):
-            self.step += 1
-            self.cpu_seconds += time.process_time() - cpu_clock
-            if self.step == recipe.steps or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
-                self._save()
-                saved_at = time.monotonic()
-            yield loss
-            cpu_clock = time.process_time()
+        with _compiled(self._network, device):
+            for loss in descend(self._optimiser, losses, recipe.steps, min(150, 0.1 * recipe.steps), self.step):
+                self.step += 1
+                self.cpu_seconds += time.process_time() - cpu_clock
+                if self.step == recipe.steps or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+                    self._save()
+                    saved_at = time.monotonic()
+                yield loss
+                cpu_clock = time.process_time()
 
     def _save(self) -> None:
         if self._group.rank == 0:

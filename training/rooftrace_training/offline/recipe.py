@@ -4,17 +4,26 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from rooftrace.errors import RooftraceError, first_line
+from rooftrace.model.architectures import ARCHITECTURES
 from rooftrace_training.data.place import Place, RecipePath, Table
+
+_OTHER_NAMES = {"size-specific": "resnet18", "single": "resnet18-single", "dinov2": "dinov2-base"}
+
+
+def architecture_named(name: str) -> str:
+    if (name := _OTHER_NAMES.get(name, name)) not in (names := [*ARCHITECTURES, "unet"]):
+        raise ValueError(f"choose one of {', '.join(names)}")
+    return name
 
 
 class Recipe(Table):
     """docs/training.md explains each key."""
 
     run: RecipePath
-    network: Literal["size-specific", "single", "dinov2", "unet"] = "size-specific"
+    network: Annotated[str, AfterValidator(architecture_named)] = "resnet18"
     pretrained: bool = True
     start_from: RecipePath | None = None
     building_teacher: RecipePath | None = None
@@ -25,6 +34,8 @@ class Recipe(Table):
     learning_rate: float = Field(2e-3, gt=0)
     augmentation: Literal["plain", "strong"] = "strong"
     bare_ground: float = Field(0.0, ge=0, le=1)
+    crowding: float = Field(0.0, ge=0, le=1)
+    echoes: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     licence: str = ""
     train: list[Place] = Field(min_length=1)

@@ -1,7 +1,9 @@
 """`rooftrace train`: one recipe, from its folders to its weights, scores and model file."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Protocol
@@ -11,18 +13,18 @@ import torch
 from rooftrace.analysis.scores import Scores
 from rooftrace.errors import RooftraceError, first_line
 from rooftrace.inference.torch_runtime import usable_device
-from rooftrace.model.channels import BUILDING, EDGE, ROAD
 from rooftrace.model.file import save_models
 from rooftrace.model.network import Network
 from rooftrace.options import Progress
+from rooftrace.pipeline.sweep import WORKERS
 from rooftrace.vectorize.buildings import UNCALIBRATED
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.data.tiles import Tile, load_tiles
 
-from .architectures import build, carry_over, runtime_of, save_run
+from .architectures import build, carry_over, save_run, segmenter_of
 from .export import to_model
 from .fitting import CHECKPOINT, Fitting, ProcessGroup, joined
-from .pseudo_labels import PseudoLabeller
+from .pseudo_labels import Teacher, teach_buildings, teach_roads
 from .recipe import Recipe, read_recipe
 from .validation import LabelledFolder, calibrate
 
@@ -47,8 +49,8 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
         say = reporter.result if group.rank == 0 else lambda text: None
 
         def validate(calibration: tuple[float, ...]) -> dict[str, Scores]:
-            runtime = runtime_of(recipe.network, network, group.device)
-            scores = {name: folder.trial(runtime, calibration).scores() for name, folder in validation.items()}
+            segment = segmenter_of(recipe.network, network, group.device)
+            scores = {name: folder.trial(segment, calibration).scores() for name, folder in validation.items()}
             for name, found in scores.items():
                 say(f"  F1 {found['f1']}, IoU {found['iou']}: {name}")
             if scores:
@@ -60,7 +62,7 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
         weights = [place.weight for place in recipe.train]
         crops = Crops(
             places, weights, recipe.crops_px, recipe.batch_px, recipe.augmentation, recipe.seed, group.rank,
-            recipe.bare_ground,
+            recipe.bare_ground, recipe.crowding,
         )  # fmt: skip
         if fitting.step < recipe.steps:
             verb = "Resuming at" if fitting.step else "Starting from"
@@ -80,7 +82,7 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
         save_run(network, recipe.network, recipe.run)
         calibration = UNCALIBRATED
         if isinstance(network, Network):
-            calibration = calibrate(runtime_of(recipe.network, network, group.device), recipe.train)
+            calibration = calibrate(segmenter_of(recipe.network, network, group.device), recipe.train)
         summary = {"cpu_minutes": round(group.size * fitting.cpu_seconds / 60, 1), "validation": validate(calibration)}
         (recipe.run / SCORES).write_text(json.dumps(summary, indent=1), "utf-8")
         if isinstance(network, Network):
@@ -103,17 +105,20 @@ def _starting_network(recipe: Recipe) -> torch.nn.Module:
 
 
 def _labelled_tiles(recipe: Recipe, group: ProcessGroup, reporter: Reporter) -> list[list[Tile]]:
-    roles = ((recipe.building_teacher, [BUILDING, EDGE]), (recipe.road_teacher, [ROAD]))
-    labellers = [PseudoLabeller(run, channels, group.device) for run, channels in roles if run]
+    device = group.device
+    buildings = recipe.building_teacher and Teacher(recipe.building_teacher, device, turned=device.type != "cpu")
+    roads = recipe.road_teacher and Teacher(recipe.road_teacher, device, turned=False)
     places = []
-    with reporter.progress("Reading imagery", shown=group.rank == 0) as progress:
+    with reporter.progress("Reading imagery", shown=group.rank == 0) as progress, ThreadPoolExecutor(WORKERS) as pool:
         for place in recipe.train:
             tiles = load_tiles(place)
             # Each process starts elsewhere, and so finds most answers already stored by the others.
             first = len(tiles) * group.rank // group.size
-            for tile in tiles[first:] + tiles[:first]:
-                for labeller in labellers:
-                    labeller.fill_in(tile)
+            ordered = tiles[first:] + tiles[:first]
+            if buildings:
+                list(pool.map(partial(teach_buildings, buildings, place.teacher_share), ordered))
+            if roads:
+                list(pool.map(partial(teach_roads, roads), ordered))
             places.append(tiles)
             progress(len(places), len(recipe.train))
     return places

@@ -12,7 +12,7 @@ from rooftrace.analysis.scores import Scores, matched_iou, score
 from rooftrace.geo.vectors import polygons, read_layer
 from rooftrace.imagery.sources import list_rasters, open_imagery
 from rooftrace.inference.blocks import predict
-from rooftrace.inference.runtime import Runtime
+from rooftrace.inference.tiling import Segmenter
 from rooftrace.model.records import GENERAL, Region
 from rooftrace.options import ReadOptions
 from rooftrace.pipeline.sweep import Sweep
@@ -49,13 +49,13 @@ class LabelledFolder:
         )
         self._labels = read_layer(labels or find_labels(folder))
 
-    def trial(self, runtime: Runtime, calibration: Sequence[float]) -> Trial:
+    def trial(self, segment: Segmenter, calibration: Sequence[float]) -> Trial:
         found, wanted, regions = [], [], [Region(GENERAL, {}, tuple(calibration))]
         for index, mosaic in enumerate(self._mosaics):
             labels = polygons(self._labels.on_grid(mosaic.grid, mosaic.rasters[0].georeference.frame))
             shown = np.unique(shapely.STRtree(labels).query(mosaic.coverages, "intersects")[1])
             wanted.append(_in_metres(labels[shown], index))
-            part = Footprints.joined(Sweep(mosaic).footprints(partial(predict, mosaic, runtime), regions, "squared"))
+            part = Footprints.joined(Sweep(mosaic).footprints(partial(predict, mosaic, segment), regions, "squared"))
             found.append(replace(part, polygons=_in_metres(part.polygons, index)))
         everywhere = Footprints.joined(found)
         return Trial(everywhere.polygons, everywhere.evidence, np.concatenate(wanted))
@@ -66,12 +66,12 @@ def _in_metres(shapes: np.ndarray, mosaic_index: int) -> np.ndarray:
     return shapely.make_valid(shapely.transform(shapes, lambda points: points * PIXEL_SIZE_M + (4e6 * mosaic_index, 0)))
 
 
-def calibrate(runtime: Runtime, places: Iterable[Place]) -> tuple[float, ...]:
+def calibrate(segment: Segmenter, places: Iterable[Place]) -> tuple[float, ...]:
     """On the places with exact labels. Each place counts alike."""
     evidence, right, weights = [], [], []
     for place in places:
         if place.folder and place.kind == "buildings" and not place.merged and not place.tolerance_m:
-            trial = LabelledFolder(place.folder, place.labels, MAX_CALIBRATION_RASTERS).trial(runtime, KEEP_ALL)
+            trial = LabelledFolder(place.folder, place.labels, MAX_CALIBRATION_RASTERS).trial(segment, KEEP_ALL)
             evidence.append(trial.evidence)
             right.append(matched_iou(trial.found, trial.wanted) > 0)
             weights.append(np.full(len(trial.found), 1 / max(len(trial.found), MIN_CALIBRATION_BUILDINGS)))

@@ -12,6 +12,7 @@ import torch
 from rooftrace.errors import RooftraceError
 from rooftrace.inference.prediction import Predictor
 from rooftrace.inference.region_choice import embed, nearest_region
+from rooftrace.inference.torch_runtime import kind_of
 from rooftrace.model.architectures import architecture_of, restored, stored_weights
 from rooftrace.model.catalogue import catalogue_of
 from rooftrace.model.channels import BUILDING
@@ -85,7 +86,7 @@ class Teaching:
         # A version for the other quality may have learnt the very labels that are now held out.
         alike = ModelSet(tuple(each for each in models.models if each.quality == quality))
         so_far = catalogue_of(alike, models.general(quality), AUTO if self._index is None else name)
-        self._predictor = Predictor(so_far, "cpu")
+        self._predictor = Predictor(so_far, kind_of(device))
         self._consult(self.sites)
         earlier = self._earlier_sites()
         self._region = replace(
@@ -174,7 +175,7 @@ class Teaching:
 
         def judged(trained: Network) -> _Candidate:
             network = drawn_back(trained, start.decoder, share_back)
-            score, region = validate(*self._with(network, self._region), self.sites)
+            score, region = validate(*self._with(network, self._region), self.sites, kind_of(self._device))
             return _Candidate(network, score, region, mean_loss(network, held_batches))
 
         follow(learn(network, crops, first, plan.decoder_rate))

@@ -11,6 +11,7 @@ from rooftrace.analysis.scores import f1, match
 from rooftrace.inference.prediction import Predictor
 from rooftrace.model.model_set import Entry
 from rooftrace.model.records import Model, Region
+from rooftrace.options import Device
 from rooftrace.pipeline.sweep import Sweep
 from rooftrace.vectorize.buildings import worth_keeping
 from rooftrace.vectorize.outlines import Footprints
@@ -54,9 +55,9 @@ def score_before(sites: Sequence[Site]) -> Score:
     return _score(np.concatenate([_judged(site, site.found)[1] for site in sites]), sites)
 
 
-def validate(model: Model, region: Region, sites: Sequence[Site]) -> tuple[Score, Region]:
+def validate(model: Model, region: Region, sites: Sequence[Site], device: Device) -> tuple[Score, Region]:
     """The score, and the region with its confidence calibrated anew: teaching makes a network surer of itself."""
-    predictor, keeping_all = Predictor((Entry(model, region),), "cpu"), [replace(region, min_confidence=0)]
+    predictor, keeping_all = Predictor((Entry(model, region),), device), [replace(region, min_confidence=0)]
     clues, ious = [np.empty((0, len(region.calibration)))], [np.empty(0)]
     for site in (site for site in sites if site.held.area):
         sweep = Sweep(site.mosaic, site.held, block_px=512)
