@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import rooftrace
-from rooftrace.geo.vectors import read_layer
+from rooftrace.geo.vector_files import read_layer
 from rooftrace.inference.torch_runtime import usable_device
 from rooftrace.model.architectures import architecture_of, restored, stored_weights
 from rooftrace.model.file import save_models

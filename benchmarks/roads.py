@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import shapely
 
-from rooftrace.geo.vectors import read_layer
+from rooftrace.geo.vector_files import read_layer
 from rooftrace.model.locations import bundled_path
 from rooftrace.options import Options, Quality
 from rooftrace.pipeline.detection import Detection

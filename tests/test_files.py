@@ -42,7 +42,7 @@ def test_a_folder_that_refuses_is_tried_once(tmp_path, monkeypatch):
     for name in ("mkdir", "open"):
         monkeypatch.setattr(os, name, refuse)
     with pytest.raises(rooftrace.RooftraceError, match="Access is denied"):
-        check_writable(tmp_path / "a.gpkg", overwrite=False)
+        check_writable(tmp_path / "a.gpkg")
     assert len(tries) == 1
 
 

@@ -1,6 +1,12 @@
 """The Python interface."""
 
-__lazy_modules__ = ["geopandas", "rooftrace.analysis.scores", "rooftrace.pipeline.detection"]
+__lazy_modules__ = [
+    "geopandas",
+    "rasterio.io",
+    "rasterio.vrt",
+    "rooftrace.analysis.scores",
+    "rooftrace.pipeline.detection",
+]
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,11 +14,15 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import shapely
+from rasterio.io import DatasetReaderBase
+from rasterio.vrt import WarpedVRT
 
 from .analysis.scores import Scores, compare
 from .errors import RooftraceError
 from .extras import require
-from .geo.vectors import Layer, read_layer
+from .geo.vector_files import read_layer
+from .geo.vectors import Layer
 from .model.downloads import fetch
 from .model.model_set import bundled_model
 from .options import (
@@ -33,11 +43,14 @@ from .output.features import LAYER_FIELDS
 from .pipeline.detection import Detection
 from .pipeline.outcome import Outcome
 
-type Vectors = Source | geopandas.GeoDataFrame | Layer
+type Image = Source | DatasetReaderBase
+type Vectors = (
+    Source | geopandas.GeoDataFrame | geopandas.GeoSeries | shapely.Geometry | Sequence[shapely.Geometry] | Layer
+)
 
 
 def detect(
-    image: Source | Iterable[Source],
+    image: Image | Iterable[Image],
     *,
     area: Vectors | None = None,
     region: str = "auto",
@@ -51,7 +64,7 @@ def detect(
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> geopandas.GeoDataFrame:
-    """Find the buildings in a raster, a folder of rasters, a URL, or several of these.
+    """Find the buildings in a raster, a folder of rasters, a URL, an open rasterio dataset, or several of these.
 
     The options are those of `rooftrace detect`. `progress` gets the number of finished blocks and of all blocks.
     The result is in the first raster's CRS, with the columns `confidence`, `area_m2`, `size_class` and `region`.
@@ -73,12 +86,12 @@ def detect(
         for name, kind in LAYER_FIELDS["buildings"].items()
     }
     shapes = [shape for part in found for shape in part.in_frame(detection.frame)]
-    return geopandas.GeoDataFrame(columns, geometry=shapes, crs=detection.frame.crs)
+    return geopandas.GeoDataFrame(columns, geometry=shapes, crs=detection.frame.written_crs)
 
 
 def teach(
     name: str,
-    image: Source | Iterable[Source],
+    image: Image | Iterable[Image],
     *,
     labels: Vectors,
     area: Vectors | None = None,
@@ -123,8 +136,22 @@ def evaluate(
     return compare(_layer(detected, "buildings"), _layer(truth, "buildings"), _optional(area, "area")).scores()
 
 
-def _sources(image: Source | Iterable[Source]) -> Iterable[Source]:
-    return [image] if isinstance(image, str | os.PathLike) else image
+def _sources(image: Image | Iterable[Image]) -> list[Source]:
+    several = isinstance(image, Iterable) and not isinstance(image, str | np.ndarray)
+    return list(map(_source, image)) if several else [_source(image)]  # type: ignore[arg-type]
+
+
+def _source(image: object) -> Source:
+    """A dataset is opened again, since each thread needs its own."""
+    if isinstance(image, str | os.PathLike):
+        return image
+    if isinstance(image, WarpedVRT):
+        return image.tags(ns="xml:VRT")["xml:VRT"]
+    if not isinstance(image, DatasetReaderBase):
+        raise RooftraceError(f"The image is a {type(image).__name__}. Give a path, a URL or an open rasterio dataset.")
+    if image.mode != "r" and not image.closed:
+        raise RooftraceError(f"{image.name} is open for writing, so it may be incomplete. Close it first.")
+    return image.name
 
 
 def _optional(source: Vectors | None, role: str) -> Layer | None:
@@ -136,4 +163,13 @@ def _layer(source: Vectors, role: str) -> Layer:
         return source
     if isinstance(source, str | os.PathLike):
         return read_layer(source, role)
-    return Layer.cleaned(f"the given {role}", np.asarray(source.geometry.values), source.crs and source.crs.to_wkt())
+    if isinstance(source, geopandas.GeoDataFrame | geopandas.GeoSeries):
+        return Layer.cleaned(
+            f"the given {role}", np.asarray(source.geometry.values), source.crs and source.crs.to_wkt()
+        )
+    shapes = np.array(source, object, ndmin=1)
+    if shapes.ndim > 1 or not shapely.is_valid_input(shapes).all():
+        raise RooftraceError(
+            f"The {role} is a {type(source).__name__}. Give a path, a GeoDataFrame or shapely geometry."
+        )
+    return Layer.cleaned(f"the given {role}", shapes, None)

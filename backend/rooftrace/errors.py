@@ -69,6 +69,14 @@ class UnopenedImage(RooftraceError):
     """GDAL here cannot open it at all. The plugin then reads it through QGIS, which has more drivers."""
 
 
+class NoImagery(RooftraceError):
+    """A sound raster of another `kind`, which a folder may hold beside its imagery. If in doubt, it has a `size_px`."""
+
+    def __init__(self, text: str | Template | Message, kind: str = "", size_px: int = 0) -> None:
+        super().__init__(text)
+        self.kind, self.size_px = kind, size_px
+
+
 class DeviceError(RooftraceError):
     """The GPU cannot do the work. Unless it was asked for by name, the CPU then does."""
 

@@ -1,21 +1,23 @@
 """Listing, renaming, removing and sharing the taught regions. Each change can be undone."""
 
 __lazy_modules__ = [
-    "rooftrace.model.file", "rooftrace.model.model_set", "rooftrace.model.records", "rooftrace.model.store",
+    "rooftrace.model.file", "rooftrace.model.locations", "rooftrace.model.model_set", "rooftrace.model.records",
+    "rooftrace.model.store",
 ]  # fmt: skip
 
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from .errors import Message, NameClash, RooftraceError, Term
-from .files import check_writable
+from .files import Claims, Input
 from .model.file import digest, load_models, save_models
+from .model.locations import bundled_path
 from .model.model_set import Entry, ModelSet, bundled_model, encoder_digest
 from .model.records import GENERAL, MAX_NAME_LENGTH, checked_name
-from .model.store import changing, current_models, current_path, redo, undo
-from .options import OnClash, Source, check_choice
+from .model.store import changing, current_models, current_path, models_folder, redo, undo
+from .options import OnClash, Quality, Source, check_choice
 
 __all__ = ["describe", "export_model", "import_model", "redo", "remove", "rename", "undo"]
 
@@ -65,7 +67,8 @@ def export_model(
     path: Source, overwrite: bool = False, *, region: str | None = None, with_lessons: bool = False
 ) -> None:
     """All regions, or one. Lessons hold labels and the imagery's paths, so they are left out unless asked for."""
-    check_writable(Path(path), overwrite)
+    own_files = [*map(bundled_path, get_args(Quality)), *models_folder().glob("*")]
+    output = Claims(overwrite, lambda: map(Input, own_files)).claim(Path(path))
     models = current_models()
     if region is not None:
         wanted = _versions(models, region)
@@ -75,7 +78,8 @@ def export_model(
         general = models.general("fast")
         twin = next((model for model in exported if encoder_digest(model) == encoder_digest(general)), general)
         exported = [twin, *(model for model in exported if model is not twin)]
-    save_models(exported, Path(path))
+    with output.writing() as draft:
+        save_models(exported, draft)
 
 
 def import_model(

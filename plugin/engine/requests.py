@@ -59,6 +59,7 @@ class Detect(Request):
     area: str | None = None
     probability: str | None = None
     preview: str | None = None
+    originals: list[str] | None = None
     overwrite: bool = True
 
 
@@ -88,6 +89,7 @@ class Evaluate(Request):
     truth: str
     output: str
     area: str | None = None
+    originals: list[str] | None = None
     overwrite: bool = True
 
 

@@ -115,6 +115,15 @@ class Algorithm(QgsProcessingAlgorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         self.take(parameters, context)
+        inputs = (each.name() for each in self.parameterDefinitions() if each.type() in ("source", "vector", "raster"))
+        layers = (
+            self.parameterAsLayer(parameters, name, context) or self.parameterAsVectorLayer(parameters, name, context)
+            for name in inputs
+        )
+        # The engine may only see copies of these, and must know not to write over them.
+        self.originals = [
+            layer.source() for layer in layers if layer is not None and layer.providerType() in ("ogr", "gdal")
+        ]
         return True
 
     def processAlgorithm(

@@ -83,7 +83,9 @@ class Detect(ImageryAlgorithm):
                 model=self.parameterAsFile(parameters, "MODEL", context) or None,
                 scheduler=self.parameterAsString(parameters, "SCHEDULER", context) or None,
             )
-            return requests.Detect(images, output, options, next(iter(area), None), probability, preview)
+            return requests.Detect(
+                images, output, options, next(iter(area), None), probability, preview, self.originals
+            )
 
         found = self.imagery.run(request, scratch / "imagery", feedback, area)
         results = {"OUTPUT": source, "COUNT": found["counts"]["buildings"]}

@@ -65,7 +65,7 @@ class Evaluate(Algorithm):
         (detected, reference), area = names, None
         if self._within is not None:
             names[area := write_geometries(scratch / "area.gpkg", [self._within], self._crs, feedback)] = tr("the area")
-        scores = ask(requests.Evaluate(detected, reference, output, area), feedback, names)
+        scores = ask(requests.Evaluate(detected, reference, output, area, self.originals), feedback, names)
         scores.update(new=scores["detected"] - scores["matched"], missing=scores["truth"] - scores["matched"])
         for name, title in _scores().items():
             feedback.pushInfo(f"{title}: {scores[name.lower()]}")

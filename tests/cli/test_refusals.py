@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import cv2
 import geopandas
@@ -14,7 +15,7 @@ from rasterio import Affine
 import rooftrace
 from commands import refusal
 from raster_files import pixels, plain, vrt, write
-from rooftrace.imagery.synthetic import TRANSFORM
+from rooftrace.imagery.synthetic import CRS, TRANSFORM
 from rooftrace.options import Options
 from rooftrace.pipeline.detection import Detection
 from rooftrace.pipeline.writing import Destinations, write_detection
@@ -46,6 +47,23 @@ def jpeg_cut_short(path, good):
     cut_short(path, write(path, pixels(good), driver="JPEG"))
 
 
+def sliver(path, good):
+    rasterio.open(
+        path, "w", "GTiff", 6_000_000, 1, 3, CRS, TRANSFORM @ Affine.scale(1 / 3), "uint8", sparse_ok=True
+    ).close()
+
+
+def envi_cut_short(path, good):
+    cut_short(path, write(path, pixels(good), driver="ENVI"))
+
+
+def overviews_cut_short(path, good):
+    with rasterio.open(write(path, pixels(good)), "r+") as file:
+        file.write_mask(True)
+        file.build_overviews([2, 4])
+    cut_short(path, path)
+
+
 BAD_IMAGES = {
     "does not exist": lambda path, good: None,
     "is empty": lambda path, good: path.touch(),
@@ -60,6 +78,11 @@ BAD_IMAGES = {
     "no georeferencing.*'pixel_size'": lambda path, good: write(path, plain(90), None, None),
     "nowhere in WGS 84.*'crs'": lambda path, good: write(path, plain(90), crs="EPSG:4326"),
     "11 bands.*'bands'": lambda path, good: write(path, plain(900, count=11, dtype=np.uint16)),
+    "must be degrees.*'crs'": lambda path, good: write(path, plain(90), Affine(3e-6, 0, 3, 0, -3e-6, 45)),
+    "covers 1,4.*km2.*'area'": lambda path, good: path.write_text(vrt(good, 768, 5200)),
+    "600 km long and 0.1 m wide": sliver,
+    "shorter than its header": envi_cut_short,
+    "cannot be read.*directory": overviews_cut_short,
     "more than 1500 km": lambda path, good: path.write_text(vrt(good, 768, 7000)),
 }
 
@@ -89,6 +112,16 @@ def test_a_bad_option(village, options, says):
         rooftrace.detect(village / "village.tif", **options)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_is_not_utf_8_is_explained(village, tmp_path):
+    image = shutil.copy(village / "village.tif", tmp_path / os.fsdecode(b"Z\xfcrich.tif"))
+    for arguments in (
+        ["detect", image, "-o", "a.gpkg"], ["detect", tmp_path, "-o", "a.gpkg"], ["evaluate", image, image],
+        ["detect", village / "village.tif", "-o", image.with_suffix(".gpkg")],
+    ):  # fmt: skip
+        assert "not in UTF-8. Rename" in refusal(*arguments, cwd=tmp_path)
+
+
 def test_the_command_line_names_its_own_options_and_leaves_a_files_name_alone(tmp_path):
     write(tmp_path / "{Term.CRS} pixel_size.tif", plain(90), None, None)
     line = refusal("detect", "{Term.CRS} pixel_size.tif", "-o", "a.gpkg", cwd=tmp_path)
@@ -113,7 +146,7 @@ def test_a_failure_leaves_the_old_output_and_no_litter(village, tmp_path, damage
         (["-o", "missing/out.gpkg"], "cannot be written"),
         (["-o", "out.dxf"], ".gpkg"),
         (["-o", "out.gpkg", "--preview", "missing/out.png"], "cannot be written"),
-        (["-o", "out.gpkg", "--probability", "bad.tif", "--overwrite"], "one of the input images"),
+        (["-o", "out.gpkg", "--probability", "bad.tif", "--overwrite"], "one of this job's inputs"),
     ],
 )
 def test_a_bad_output_is_refused_before_the_image_is_read(village, tmp_path, options, says):

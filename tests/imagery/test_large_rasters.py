@@ -9,8 +9,9 @@ from rasterio.features import rasterize
 
 import rooftrace
 from raster_files import pixels, plain, vrt, write
-from rooftrace.geo.grid import Window
+from rooftrace.geo.grid import Window, cells_meeting
 from rooftrace.imagery import inspection, pieces, strips
+from rooftrace.imagery.deliveries import Entry
 from rooftrace.imagery.sources import open_imagery
 from rooftrace.imagery.synthetic import TRANSFORM
 from rooftrace.options import Options, ReadOptions
@@ -73,7 +74,7 @@ def test_a_shadow_in_a_corner_does_not_cost_a_search_for_collars(tmp_path, monke
     searches, bands = [], plain(90, side_px)
     monkeypatch.setattr(inspection, "find_collars", lambda *given: searches.append(given) or [])
     bands[:, *black] = 0
-    inspection.open_raster(str(write(tmp_path / "a.tif", bands)), ReadOptions())
+    inspection.open_raster(Entry((str(write(tmp_path / "a.tif", bands)),)), ReadOptions())
     assert bool(searches) == collar
 
 
@@ -84,6 +85,23 @@ def test_the_empty_part_of_a_vrt_is_not_visited(village, tmp_path):
     (path := tmp_path / "sparse.vrt").write_text(text, "utf-8")
     assert Detection([path], Options()).block_count <= 4
     assert rooftrace.evaluate(rooftrace.detect(path), village / "truth.gpkg")["f1"] > 0.85
+
+
+def test_a_sparse_vrt_of_vrts_is_stretched_and_swept_by_its_members(village, tmp_path):
+    deep = write(tmp_path / "deep.tif", pixels(village / "village.tif").astype(np.uint16) * 7 + 90)
+    wide = vrt(deep, 768, 1).replace('XSize="768" rasterYSize="768"', 'XSize="3000000" rasterYSize="3000000"')
+    (tmp_path / "inner.vrt").write_text(wide.replace("Byte", "UInt16"), "utf-8")
+    (path := tmp_path / "outer.vrt").write_text(vrt(tmp_path / "inner.vrt", 3_000_000, 1).replace("Byte", "UInt16"))
+    assert Detection([path], Options()).block_count <= 4
+    assert rooftrace.evaluate(rooftrace.detect(path), village / "truth.gpkg")["f1"] > 0.85
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_cells_that_a_shape_meets_are_found_without_visiting_its_extent(seed):
+    shape = shapely.LineString(np.random.default_rng(seed).uniform(-900, 900, (3, 2))).buffer(9)
+    cells = Window.around(*shape.bounds).cells(100)
+    assert cells_meeting(shape, 100) == [cell for cell in cells if shape.intersects(shapely.box(*cell.bounds))]
+    assert len(cells_meeting(shapely.LineString([(0, 0), (4e6, 4e6)]).buffer(9), 1024)) < 12_000
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,8 +1,11 @@
 """Each form that a raster comes in gives the buildings of the clean file, with no options."""
 
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +13,7 @@ from pathlib import Path
 import cv2
 import geopandas
 import numpy as np
+import pyproj
 import pytest
 import rasterio.features
 import rasterio.shutil
@@ -17,6 +21,7 @@ import shapely
 from pyproj import Transformer
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
+from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import commands
@@ -169,6 +174,12 @@ FORMS = {
     "16 bits with a white collar": lambda path, rgb: write(path, with_collar(deep(rgb, 20000), 65535)),
     "signed with nodata": lambda path, rgb: write(path, with_collar(deep(rgb, 9000, np.int16), -9999), nodata=-9999),
     "reflectance with NaN": lambda path, rgb: write(path, with_collar(deep(rgb, 0.6, np.float32), np.nan)),
+    "an undeclared -9999": lambda path, rgb: write(path, with_collar(deep(rgb, 0.6, np.float32), -9999)),
+    "an undeclared -32768": lambda path, rgb: write(path, with_collar(deep(rgb, 9000, np.int16), -32768)),
+    "an undeclared huge float": lambda path, rgb: write(path, with_collar(deep(rgb, 0.6, np.float32), 3.4e38)),
+    "another fill than declared": lambda path, rgb: write(
+        path, with_collar(deep(rgb, 1, np.float32), -3e38), nodata=-1
+    ),
     "8 bits in 16": lambda path, rgb: write(path, rgb.astype(np.uint16)),
     "alpha": transparent,
     "infrared tagged as alpha": lambda path, rgb: write(path, np.vstack([rgb, infrared(rgb)]), colours=RGB + " alpha"),
@@ -214,6 +225,9 @@ def test_a_form_gives_the_clean_files_buildings(scene, tmp_path, form):
     ("form", "tolerance"),
     [
         pytest.param(lambda path, rgb: write(path, deep(rgb, 2047).sum(0, np.uint16)[None]), 0.15, id="panchromatic"),
+        pytest.param(
+            lambda path, rgb: write(path, with_collar(deep(rgb, 1, np.float32)[1:2], -9999)), 0.15, id="grey fill"
+        ),
         pytest.param(lambda path, rgb: resized(path, rgb, 0.6), 0.06, id="50 cm"),
         pytest.param(lambda path, rgb: resized(path, rgb, 0.3), 0.3, id="1 m"),
     ],
@@ -288,6 +302,73 @@ def test_untagged_bands_are_announced_and_can_be_overridden(village, tmp_path, c
     rooftrace.detect(path)
     assert "Taking 3,2,1 as red, green and blue" in caplog.text
     assert rooftrace.detect(path, bands=[2, 3, 4]).geom_equals(rooftrace.detect(village / "village.tif")).all()
+
+
+def test_bands_without_blue_are_not_taken_for_true_colour(village, tmp_path, caplog):
+    red, green, _ = rgb = pixels(village / "village.tif")
+    with rasterio.open(path := write(tmp_path / "a.tif", np.stack([red, green, *infrared(rgb), red])), "r+") as file:
+        file.descriptions = "Red", "Green", "NIR", "RedEdge"
+    assert rooftrace.detect(path).geom_equals(rooftrace.detect(path, bands=[1, 2, 2])).all()
+    assert "no blue band" in caplog.text
+
+
+def test_colour_infrared_imagery_is_recognised(real_data, tmp_path, caplog):
+    [original] = (real_data / "originals").glob("naip-rgbn*")
+    true_colour, place = rooftrace.detect(original), TRANSFORM @ Affine.scale(2)
+    rooftrace.detect(write(tmp_path / "rgb.tif", pixels(original)[:3], place))
+    assert "colour-infrared" not in caplog.text
+    found = rooftrace.detect(write(tmp_path / "a.tif", pixels(original)[[3, 0, 1]], place))
+    assert "colour-infrared" in caplog.text
+    assert found.area_m2.sum() == pytest.approx(true_colour.area_m2.sum(), rel=0.2)
+
+
+def test_a_prj_file_gives_a_world_file_its_crs(village, tmp_path):
+    feet = "+proj=tmerc +lon_0=1 +datum=WGS84 +units=us-ft"
+    with rasterio.open(warped(tmp_path / "feet.tif", pixels(village / "village.tif"), feet)) as file:
+        path = write(tmp_path / "a.png", file.read(), file.transform, None, driver="PNG", worldfile="YES")
+    (tmp_path / "a.PRJ").write_text(pyproj.CRS(feet).to_wkt("WKT1_ESRI"), "utf-8-sig")
+    assert rooftrace.evaluate(rooftrace.detect(path), village / "truth.gpkg")["f1"] > 0.85
+
+
+def test_a_sites_own_crs_in_feet_gives_true_areas_and_stays_with_the_result(village, tmp_path):
+    site = 'LOCAL_CS["Site",UNIT["foot",0.3048],AXIS["X",EAST],AXIS["Y",NORTH]]'
+    place = Affine.scale(1 / 0.3048) @ Affine(0.3, 0, 300, 0, -0.3, 900)
+    image, truth = write(tmp_path / "a.tif", pixels(village / "village.tif"), place, site), tmp_path / "truth.gpkg"
+    labels = geopandas.read_file(village / "truth.gpkg").affine_transform((place @ ~TRANSFORM).to_shapely())
+    labels.set_crs(site, allow_override=True).to_file(truth)
+    commands.rooftrace("detect", image, "--area", truth, "-o", tmp_path / "a.gpkg")
+    found, clean = geopandas.read_file(tmp_path / "a.gpkg"), rooftrace.detect(village / "village.tif")
+    assert found.crs.axis_info[0].unit_name == "foot"
+    assert found.area_m2.sum() == pytest.approx(clean.area_m2.sum(), rel=0.05)
+    expected = rooftrace.evaluate(clean, village / "truth.gpkg")
+    assert rooftrace.evaluate(found, truth) == pytest.approx(expected, abs=0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("variable", ["PROJ_LIB", "PROJ_DATA"])
+def test_another_programs_proj_database_does_no_harm(village, tmp_path, variable):
+    old = shutil.copy(Path(pyproj.datadir.get_data_dir(), "proj.db"), tmp_path)
+    with closing(sqlite3.connect(old)) as database, database:
+        database.execute("UPDATE metadata SET value = 2 WHERE key = 'DATABASE.LAYOUT.VERSION.MINOR'")
+    image = warped(tmp_path / "a.tif", pixels(village / "village.tif"), "EPSG:3857")
+    outputs = ["-o", tmp_path / "a.gpkg", "--probability", tmp_path / "p.tif", "--area", village / "truth.gpkg"]
+    assert not commands.rooftrace("detect", image, *outputs, env=os.environ | {variable: str(tmp_path)}).stderr
+    assert geopandas.read_file(tmp_path / "a.gpkg").crs == "EPSG:3857"
+    assert rooftrace.evaluate(tmp_path / "a.gpkg", village / "truth.gpkg")["f1"] > 0.85
+
+
+def test_python_may_bring_open_datasets_and_shapes(village):
+    clean = rooftrace.detect(village / "village.tif")
+    with rasterio.open(village / "village.tif") as file, WarpedVRT(file, crs="EPSG:3857") as mercator:
+        assert rooftrace.detect(file).geom_equals(clean).all()
+        assert (found := rooftrace.detect(mercator)).crs == "EPSG:3857"
+        assert rooftrace.evaluate(found, clean)["f1"] > 0.9
+        for area in (clean.geometry[3], clean.to_crs(4326).geometry[3], clean.geometry[3:4], [clean.geometry[3]]):
+            assert clean.geometry[3] in list(some := rooftrace.detect(file, area=area).geometry)
+            assert len(some) < 4
+    with rasterio.MemoryFile((village / "village.tif").read_bytes()) as memory, memory.open() as file:
+        assert rooftrace.detect(file).geom_equals(clean).all()
+    with pytest.raises(rooftrace.RooftraceError, match="is a ndarray"):
+        rooftrace.detect(pixels(village / "village.tif"))
 
 
 def test_a_picture_without_georeferencing_needs_only_its_pixel_size(village, tmp_path):

@@ -31,8 +31,8 @@ def test_a_glance_at_a_jpeg_tiff_keeps_none_of_it(tmp_path):
     bands = np.random.default_rng(0).integers(0, 256, (3, 4096, 4096), np.uint8)
     bands[:, :500] = 0
     path = write(tmp_path / "collar.tif", bands, tiled=True, compress="jpeg", photometric="ycbcr")
-    imports = "from rooftrace.imagery.inspection import ReadOptions, open_raster\n"
-    glances = f"for _ in range(4): open_raster({str(path)!r}, ReadOptions())"
+    imports = "from rooftrace.imagery.inspection import Entry, ReadOptions, open_raster\n"
+    glances = f"for _ in range(4): open_raster(Entry(({str(path)!r},)), ReadOptions())"
     assert growth_mb(imports + glances, glances) < 2 * path.stat().st_size / 1e6
 
 

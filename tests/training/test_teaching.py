@@ -15,7 +15,7 @@ import commands
 import rooftrace
 from raster_files import pixels, write
 from rooftrace import regions
-from rooftrace.geo.vectors import read_layer
+from rooftrace.geo.vector_files import read_layer
 from rooftrace.imagery.synthetic import CRS
 from rooftrace.model import store
 from rooftrace.model.architectures import loaded, restored

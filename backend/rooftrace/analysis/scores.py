@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from rooftrace.errors import RooftraceError
-from rooftrace.geo.grid import WGS84, Frame, Grid, transformer, utm_zone
-from rooftrace.geo.vectors import Layer, polygons
+from rooftrace.geo.grid import Frame, Grid, Window
+from rooftrace.geo.vectors import Layer, common_ground, polygons
 from rooftrace.model.sizes import SIZE_CLASSES, size_class
 
 log = logging.getLogger(__name__)
@@ -97,38 +97,34 @@ def compare(detected: Layer, truth: Layer, area: Layer | None = None) -> Compari
     """With an area, both layers are cut to it first."""
     layers = [detected, truth] + ([area.as_area()] if area else [])
     filled = [layer for layer in layers if len(layer.shapes)]
-    if len({layer.crs is None for layer in filled}) > 1:
-        unplaced = next(layer for layer in filled if layer.crs is None)
-        raise RooftraceError(
-            f"{unplaced.name} has no CRS, so it cannot be laid over the other layer. Assign it its CRS."
-        )
     for layer in filled:
         if not len(polygons(layer.shapes)):
             raise RooftraceError(f"{layer.name} holds no polygons. Give a layer of building footprints.")
-    metres = Grid(_zone(filled[-1]) if filled else None, 1.0)
-    found, wanted, *within = (polygons(layer.on_grid(metres, Frame(None))) for layer in layers)
+    metres, frame = common_ground(filled)
+    found, wanted = (polygons(layer.on_grid(metres, frame)) for layer in (detected, truth))
     if (
         len(found)
         and len(wanted)
         and shapely.disjoint(*(shapely.box(*shapely.total_bounds(x)) for x in (found, wanted)))
     ):
         log.warning("%s and %s do not overlap. Check their CRS, and the order of x and y.", detected.name, truth.name)
-    if area:
-        ground = shapely.union_all(within[0])
-        found, wanted = (polygons(shapely.intersection(shapes, ground)) for shapes in (found, wanted))
+    if area and len(both := np.concatenate([found, wanted])):
+        near = Window.around(*shapely.total_bounds(both))
+        ground = shapely.union_all(polygons(layers[-1].on_grid(metres, frame, near)))
+        found, wanted = (_cut_to(shapes, ground) for shapes in (found, wanted))
         if not len(found) and not len(wanted) and len(filled) > 1:
             raise RooftraceError(
                 f"No building of either layer lies in {area.name}. Check the area's place and its CRS."
             )
-    crs, near_x = (filled[0].crs, shapely.bounds(filled[0].shapes[0])[0]) if filled else (None, 0.0)
-    return Comparison(found, wanted, metres, Frame(crs, near_x=near_x))
+    return Comparison(found, wanted, metres, filled[0].frame_beside(frame) if filled else frame)
 
 
-def _zone(layer: Layer) -> int | None:
-    if layer.crs is None:
-        return None
-    middle = np.quantile(shapely.bounds(layer.shapes)[:, :2], 0.5, axis=0, method="nearest")
-    return utm_zone(transformer(layer.crs, WGS84).transform(*middle)[0])
+def _cut_to(shapes: np.ndarray, ground: shapely.Geometry) -> np.ndarray:
+    shapely.prepare(ground)
+    shapes = shapes[shapely.intersects(ground, shapes)]
+    jutting = ~shapely.contains(ground, shapes)
+    shapes[jutting] = shapely.intersection(shapes[jutting], ground)
+    return polygons(shapes)
 
 
 def _ratio(part: float, whole: float) -> float | None:

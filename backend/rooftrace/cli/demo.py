@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from rooftrace.files import check_writable
+from rooftrace.files import Claims
 from rooftrace.imagery.synthetic import draw_village
 
 from .arguments import Overwrite
@@ -25,7 +25,7 @@ def demo(
     )
     folder.mkdir(parents=True, exist_ok=True)
     for path in (image, truth, found, preview):
-        check_writable(path, overwrite)
+        Claims(overwrite).claim(path)
     village = draw_village(seed=1)
     village.save(image, truth)
     reporter.result(

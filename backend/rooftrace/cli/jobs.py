@@ -1,12 +1,13 @@
 """What the commands do, with typed arguments. The plugin's requests name these functions and their arguments."""
 
 __lazy_modules__ = [
-    "importlib.metadata", "rooftrace.analysis.scores", "rooftrace.api", "rooftrace.geo.vectors",
-    "rooftrace.inference.devices", "rooftrace.inference.prediction", "rooftrace.model.catalogue",
-    "rooftrace.model.downloads", "rooftrace.model.model_set",
+    "importlib.metadata", "rooftrace.analysis.scores", "rooftrace.api", "rooftrace.geo.vector_files",
+    "rooftrace.geo.vectors", "rooftrace.inference.devices", "rooftrace.inference.prediction",
+    "rooftrace.model.catalogue", "rooftrace.model.downloads", "rooftrace.model.model_set",
     "rooftrace.pipeline.detection", "rooftrace.pipeline.writing",
 ]  # fmt: skip
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import distributions
 from pathlib import Path
@@ -17,7 +18,9 @@ from rooftrace.analysis.scores import compare
 from rooftrace.api import download as download_weights
 from rooftrace.api import teach as teach_region
 from rooftrace.extras import require
-from rooftrace.geo.vectors import read_layer
+from rooftrace.files import Claims, Input
+from rooftrace.geo.vector_files import read_layer
+from rooftrace.geo.vectors import Layer
 from rooftrace.inference.devices import auto_device
 from rooftrace.inference.prediction import seconds_per_km2
 from rooftrace.model.catalogue import catalogue_for
@@ -33,9 +36,12 @@ type Facts = dict[str, Any]
 def detect(
     progress: Progress, images: list[str], output: Path, options: Options, area: Path | None = None,
     probability: Path | None = None, preview: Path | None = None, overwrite: bool = False,
+    originals: Sequence[str] = (),
 ) -> Facts:  # fmt: skip
-    detection = Detection(images, options, read_layer(area, "area") if area else None)
-    written = write_detection(detection, Destinations(output, probability, preview, overwrite), progress)
+    """`originals` are the layers that the inputs are copies of. No output may replace those either."""
+    detection = Detection(images, options, within := read_layer(area, "area") if area else None)
+    to = Destinations(output, probability, preview, overwrite, _inputs([within], originals))
+    written = write_detection(detection, to, progress)
     return {"counts": written.counts, "paths": {layer: str(path) for layer, path in written.paths.items()}}
 
 
@@ -59,12 +65,18 @@ def reteach(progress: Progress, options: TeachingOptions) -> Facts:
 
 
 def evaluate(
-    detected: Path, truth: Path, area: Path | None = None, output: Path | None = None, overwrite: bool = False
-) -> Facts:
-    comparison = compare(read_layer(detected), read_layer(truth), read_layer(area, "area") if area else None)
+    detected: Path, truth: Path, area: Path | None = None, output: Path | None = None, overwrite: bool = False,
+    originals: Sequence[str] = (),
+) -> Facts:  # fmt: skip
+    layers = read_layer(detected), read_layer(truth), read_layer(area, "area") if area else None
+    comparison = compare(*layers)
     if output:
-        write_comparison(comparison, output, overwrite)
+        write_comparison(comparison, output, Claims(overwrite, lambda: _inputs(layers, originals)))
     return comparison.scores()
+
+
+def _inputs(layers: Iterable[Layer | None], originals: Iterable[str]) -> list[Input]:
+    return [*(layer.source for layer in layers if layer and layer.source), *map(Input.named, originals)]
 
 
 def download(progress: Progress, what: Download, folder: Path | None = None) -> Facts:

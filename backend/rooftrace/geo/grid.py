@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import shapely
 from pyproj import CRS, Transformer
 from pyproj.enums import TransformDirection
 
@@ -92,6 +93,21 @@ class Window:
                 yield Window(top, left, top + size_px, left + size_px)
 
 
+def cells_meeting(shape: shapely.Geometry, size_px: int) -> list[Window]:
+    """As `Window.cells`, at a cost that follows the shape and not its extent: a road survey's is nearly all empty."""
+    if shape.is_empty:
+        return []
+    shapely.prepare(shape)
+    whole = Window.around(*shape.bounds).snapped(size_px)
+    corners, side = np.array([[whole.top, whole.left]]), size_px << ((max(whole.shape) - 1) // size_px).bit_length()
+    while side > size_px:
+        side //= 2
+        corners = (corners[:, None] + side * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])).reshape(-1, 2)
+        inner = shapely.box(*(corners[:, ::-1] + 1e-6).T, *(corners[:, ::-1] + side - 1e-6).T)
+        corners = corners[shapely.intersects(shape, inner)]
+    return [Window(top, left, top + side, left + side) for top, left in sorted(corners.tolist())]
+
+
 @dataclass(frozen=True)
 class Frame:
     """The coordinates of a map: a CRS, or without one a plane whose unit is `unit_m` long."""
@@ -100,6 +116,19 @@ class Frame:
     unit_m: float = 1.0
     near_x: float = 0.0
     """An x in the middle of the data. It says on which side of the antimeridian results belong."""
+    local_crs: str | None = None
+    """A site's own system, which says nothing of where on Earth it is."""
+
+    @property
+    def written_crs(self) -> str | None:
+        return self.crs or self.local_crs
+
+
+def frame_of(crs: str | None, near_x: float = 0.0) -> Frame:
+    if crs is None or (parsed := CRS(crs)).is_projected or parsed.is_geographic:
+        return Frame(crs, near_x=near_x)
+    unit_m = parsed.axis_info[0].unit_conversion_factor if parsed.axis_info else 1.0
+    return Frame(None, unit_m, near_x, crs)
 
 
 @dataclass(frozen=True)
@@ -137,7 +166,7 @@ class Grid:
         x, y = transformer(frame.crs, self.crs).transform(
             metres[:, 0], metres[:, 1], direction=TransformDirection.INVERSE
         )
-        if period := _world_width(frame.crs):
+        if period := world_width(frame.crs):
             x = x - period * np.round((x - frame.near_x) / period)
         return np.column_stack([x, y])
 
@@ -159,7 +188,7 @@ def transformer(source: str, target: str) -> Transformer:
 
 
 @lru_cache(maxsize=256)
-def _world_width(crs: str) -> float | None:
+def world_width(crs: str) -> float | None:
     """How far x runs around the globe, in the systems whose rasters may run on past the antimeridian."""
     parsed = CRS(crs)
     if parsed.is_geographic:

@@ -1,6 +1,7 @@
 """Which bands of a raster are its red, green, blue and alpha."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +9,15 @@ import numpy as np
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
-from rooftrace.errors import Message, RooftraceError, Term
+from rooftrace.errors import Message, NoImagery, RooftraceError, Term
+
+from .fill import fit_limits
 
 log = logging.getLogger(__name__)
 
 PROBABILITY_BAND = "building probability (%)"
+PREVIEW_COMMENT = "Rooftrace preview"
+_RGB = ("red", "green", "blue")
 # Where red, green and blue are in the untagged products that are fine enough for buildings, by number of bands.
 SENSOR_ORDERS = {
     4: ((3, 2, 1), "blue, green, red, infrared (WorldView, GeoEye, SkySat)"),
@@ -28,6 +33,8 @@ class Bands:
 
     colour: tuple[int, ...]
     alpha: int | None
+    certain: bool = True
+    """Whether the user or the bands' descriptions chose them. Colour tags are often only a default."""
 
 
 def choose_bands(
@@ -45,25 +52,30 @@ def choose_bands(
         return Bands(tuple(wanted), None if alpha in wanted else alpha)
 
     if PROBABILITY_BAND in dataset.descriptions:
-        raise RooftraceError(
-            f"{name} is a probability map that Rooftrace wrote, not imagery. Keep it in another folder."
-        )
+        raise NoImagery(f"{name} is a probability map that Rooftrace wrote. Choose the imagery.", "a probability map")
     # Descriptions come first: GDAL tags the first three bands of any 8-bit file as RGB unless it is told not to.
-    for tags in (
-        [(text or "").strip().lower() for text in dataset.descriptions],
-        [c.name for c in dataset.colorinterp],
-    ):
-        if {"red", "green", "blue"} <= set(tags):
-            return Bands(tuple(tags.index(colour) + 1 for colour in ("red", "green", "blue")), alpha)
+    described, tagged = list(map(_colour_in, dataset.descriptions)), [tag.name for tag in dataset.colorinterp]
+    for tags in (described, tagged):
+        if {"red", "green"} <= set(tags) and ("blue" in tags or {"nir", "rededge"} & set(tags)):
+            red, green, blue = (tags.index(colour if colour in tags else "green") + 1 for colour in _RGB)
+            if blue == green:
+                log.warning("%s has no blue band, so green stands in for it. True colour is more accurate.", name)
+            return Bands((red, green, blue), alpha, certain=tags is described or (red, green, blue) != (1, 2, 3))
+    if len(others) > 1 and {"nir", "rededge"} & set(described[:3]):
+        raise RooftraceError(
+            t"The bands of {name} are {', '.join(filter(None, dataset.descriptions))}, and lack red or green. "
+            t"Name three to stand in for red, green and blue, or one grey band, with {Term.BANDS}."
+        )
     if len(others) < 3:
         if _is_elevation(dataset, overview):
-            raise RooftraceError(
+            raise NoImagery(
                 t"{name} looks like an elevation model, and Rooftrace needs a photograph: choose the orthophoto of "
-                t"this area. If it is a grey photograph, name its band, 1, with {Term.BANDS}."
+                t"this area. If it is a grey photograph, name its band, 1, with {Term.BANDS}.",
+                "an elevation model",
             )
         return Bands((others[0],), alpha)
-    if len(others) == 3:
-        return Bands(tuple(others), alpha)
+    if len(others) == 3 and not dataset.name.startswith("<"):  # Files of bands 2, 3 and 4 may be in either order.
+        return Bands(tuple(others), alpha, certain=False)
 
     if len(others) == 4 and dataset.dtypes[0] == "uint8":
         order, meaning = (1, 2, 3), "red, green, blue, infrared (aerial sweeps)"
@@ -83,6 +95,14 @@ def choose_bands(
     return Bands(order, alpha)
 
 
+def _colour_in(description: str | None) -> str:
+    """From the likes of "Band 3: Red (668 nm)"."""
+    found = re.search(
+        r"(?<![a-z])(red.?edge|near.?infra.?red|infra.?red|nir|red|green|blue)(?![a-z])", (description or "").lower()
+    )
+    return "" if not found else "rededge" if "edge" in found[1] else "nir" if "infra" in found[1] else found[1]
+
+
 def _alpha_band(dataset: DatasetReader, overview: Callable[[int], np.ndarray]) -> int | None:
     """Judge by the values: infrared is often tagged as alpha, and alpha often has no tag."""
     tagged = ColorInterp.alpha in dataset.colorinterp
@@ -90,7 +110,7 @@ def _alpha_band(dataset: DatasetReader, overview: Callable[[int], np.ndarray]) -
         return None
     band: int = dataset.colorinterp.index(ColorInterp.alpha) + 1 if tagged else dataset.count
     values = overview(band)
-    shown = values[values > 0]
+    shown = values[(values > 0) & (values < 1e9)]
     if not shown.size:
         return band if tagged else None
     return band if np.mean(shown == shown.max()) > 0.5 else None
@@ -104,6 +124,8 @@ def _is_elevation(dataset: DatasetReader, overview: Callable[[int], np.ndarray])
         return False
     values = overview(1).astype(np.float64)
     values[(values == dataset.nodata) | (values == 0) | ~np.isfinite(values)] = np.nan
+    low, high = fit_limits(values[None, np.isfinite(values)])
+    values[(values < low) | (values > high)] = np.nan
     bends = np.abs(np.diff(values, 2))
     if np.isnan(bends).all():
         return False

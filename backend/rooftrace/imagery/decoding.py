@@ -1,5 +1,6 @@
 """From a part of an open file to its values, and to which of them are imagery."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,9 @@ from functools import partial
 import cv2
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.env import PROJDataFinder
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
@@ -19,6 +22,7 @@ from rooftrace.privacy import without_secrets
 
 from .bands import Bands
 from .collar import Collar, is_plain
+from .fill import NO_LIMITS
 from .pieces import in_pieces
 
 GDAL_OPTIONS = {
@@ -28,7 +32,13 @@ GDAL_OPTIONS = {
     # GDAL 3.10 never frees the JPEG tiles that it decodes at a smaller size, so a glance would load the whole file.
     "GTIFF_IMPLICIT_JPEG_OVR": False,
 }
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 
+# PostGIS and other QGIS installations point these at a database of another version, with which GDAL loses every CRS.
+# rasterio reads them anew for each file, so they must go.
+if (_foreign := {"PROJ_DATA", "PROJ_LIB"} & set(os.environ)) and not PROJDataFinder().has_data():
+    for _variable in _foreign:
+        del os.environ[_variable]
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
 
 
@@ -37,7 +47,7 @@ def reading(name: str, failure: type[RooftraceError] = RooftraceError) -> Iterat
     try:
         with rasterio.Env(**GDAL_OPTIONS):
             yield
-    except RasterioError as error:
+    except GDAL_ERRORS as error:
         raise failure(
             f"{name} cannot be read as an image ({without_secrets(first_line(error))}). "
             "If it is damaged, copy or download it again; if its format is unusual, export it as a GeoTIFF."
@@ -54,6 +64,13 @@ class Encoding:
     masked: bool
     palette: np.ndarray | None = None
     collars: Sequence[Collar] = ()
+    limits: tuple[float, float] = NO_LIMITS
+    """Of the values that are no fill."""
+
+    @property
+    def is_grey(self) -> bool:
+        """A palette counts: it is more often a map than a photograph."""
+        return len(set(self.bands.colour)) == 1
 
     @classmethod
     def of(cls, dataset: DatasetReader, bands: Bands) -> Encoding:
@@ -78,6 +95,9 @@ class Encoding:
             valid &= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) == 0
         elif self.nodata is not None and self.nodata != 255:  # White may be a roof: see the collars.
             valid &= ~is_plain(values, self.nodata)
+        if self.limits != NO_LIMITS:
+            fill = ((values < self.limits[0]) | (values > self.limits[1])).any(axis=0)
+            valid &= cv2.dilate(fill.view(np.uint8), np.ones((3, 3), np.uint8)) == 0
         for collar in self.collars:
             rows = np.linspace(part.top, part.bottom, shape[0], endpoint=False) / dataset.height
             cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width

@@ -1,7 +1,7 @@
 """Where a raster's pixels lie on the ground."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pyproj import CRS
@@ -11,8 +11,10 @@ from rasterio.control import GroundControlPoint
 from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer
 
-from rooftrace.errors import Message, RooftraceError, Term
-from rooftrace.geo.grid import WGS84, Frame, Grid, transformer, utm_zone
+from rooftrace.errors import Message, NoImagery, RooftraceError, Term
+from rooftrace.geo.grid import WGS84, Frame, Grid, frame_of, transformer, utm_zone
+
+from .deliveries import sidecar_text
 
 log = logging.getLogger(__name__)
 
@@ -58,13 +60,15 @@ def locate(dataset: DatasetReader, name: str, crs: str | None, pixel_size_m: flo
             CRS(crs)
         except ProjError:
             raise RooftraceError(t"{crs!r} is no known CRS. Give {Term.CRS} a code, such as EPSG:32631.") from None
-    points, points_crs = dataset.gcps
+    points, _ = dataset.gcps
     placed = not dataset.transform.is_identity
     if not placed and len(points) < 3:
         if pixel_size_m is None:
-            raise RooftraceError(
+            raise NoImagery(
                 t"{name} has no georeferencing. Georeference or orthorectify it, or give the size of a pixel on the "
-                t"ground, in metres, with {Term.PIXEL_SIZE}."
+                t"ground, in metres, with {Term.PIXEL_SIZE}.",
+                "no georeferencing",
+                dataset.width * dataset.height,
             )
         # QGIS shows such a picture at x = column, y = -row, so the buildings will lie on it.
         return Georeference(Frame(None, pixel_size_m), Affine.scale(1, -1))
@@ -75,13 +79,13 @@ def locate(dataset: DatasetReader, name: str, crs: str | None, pixel_size_m: flo
     centre = np.array([dataset.width, dataset.height]) / 2
     planar = Georeference(Frame(None), placement)
     x, y = planar.to_map(centre[None])[0]
-    declared = dataset.crs if placed else points_crs
-    if crs is None and declared and (declared.is_projected or declared.is_geographic):
-        crs = declared.to_wkt(version="WKT2_2019")
-    if crs is None:
+    frame = frame_of(crs or declared_crs(dataset, name), x)
+    if (crs := frame.crs) is None:
         step = float(planar.pixel_sides_m(centre).mean())
         if pixel_size_m is not None:
-            return Georeference(Frame(None, pixel_size_m / step), placement)
+            return Georeference(replace(frame, unit_m=pixel_size_m / step), placement)
+        if frame.local_crs:
+            return Georeference(frame, placement)
         if step > 1e-3 or abs(x) > 360 or abs(y) > 90:
             _warn_of_no_crs(name, "metres")
             return planar
@@ -99,6 +103,18 @@ def locate(dataset: DatasetReader, name: str, crs: str | None, pixel_size_m: flo
             t"Give its real CRS with {Term.CRS}."
         )
     return located
+
+
+def declared_crs(dataset: DatasetReader, name: str) -> str | None:
+    """The file's own, or else that of a .prj file beside it, which GDAL reads for few formats."""
+    if declared := dataset.crs or dataset.gcps[1]:
+        return declared.to_wkt(version="WKT2_2019")
+    if not (text := sidecar_text(dataset.files[0], ".prj") if dataset.files else None):
+        return None
+    try:
+        return CRS(text.strip()).to_wkt()
+    except ProjError:
+        raise RooftraceError(t"The .prj file of {name} holds no known CRS. Give one with {Term.CRS}.") from None
 
 
 def _warn_of_no_crs(name: str, unit: str) -> None:

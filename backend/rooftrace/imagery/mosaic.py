@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 import shapely
 
-from rooftrace.geo.grid import Grid, Window
+from rooftrace.geo.grid import Frame, Grid, Window
+from rooftrace.geo.vectors import Layer
 
 from .raster import NO_DATA_GREY, Raster
 from .stretch import fit_stretch
@@ -37,6 +38,14 @@ class Mosaic:
     @property
     def extent(self) -> Window:
         return Window.around(*shapely.total_bounds(self.coverages))
+
+    @property
+    def frame(self) -> Frame:
+        return self.rasters[0].georeference.frame
+
+    def shapes_of(self, layer: Layer) -> np.ndarray:
+        """Those near the imagery, in pixels of the grid."""
+        return layer.on_grid(self.grid, self.frame, self.extent)
 
     def zoomed(self, zoom: float) -> Mosaic:
         """The same rasters on a grid with pixels this many times smaller."""

@@ -24,11 +24,13 @@ NO_DATA_GREY = 115
 class Raster:
     """As `inspection.open_raster` found it. `name` is the source without its secrets.
 
-    `samples` are values to fit a stretch on, and `outline` is where it has pixels, in pixels of the file.
+    `given` are the files that open it again. `samples` are values to fit a stretch on, and `outline` is where it has
+    pixels, in pixels of the file. `looks_infrared` is None where the bands are certain.
     """
 
     source: str
     name: str
+    given: tuple[str, ...]
     files: list[str]
     extent: Window
     georeference: Georeference
@@ -39,6 +41,7 @@ class Raster:
     stretch: Stretch | None
     outline: shapely.Geometry
     striped: bool
+    looks_infrared: bool | None
 
     def coverage(self, grid: Grid) -> shapely.Geometry:
         """The raster's outline in pixels of the grid."""

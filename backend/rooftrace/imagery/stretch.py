@@ -44,14 +44,11 @@ def brightened(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def to_rgb(values: np.ndarray, stretch: Stretch | None) -> np.ndarray:
     """One or three bands, (bands, height, width), as a (height, width, 3) picture."""
     if stretch is not None:
-        bands = [
-            _CURVE[
-                (np.nan_to_num(np.clip((band - np.float32(low)) / np.float32(high - low), 0, 1)) * _STEPS).astype(
-                    np.uint16
-                )
-            ]
-            for band, low, high in zip(values, stretch.low, stretch.high, strict=True)
-        ]
+        bands = []
+        for band, low, high in zip(values, *np.array([stretch.low, stretch.high], np.float32), strict=True):
+            bands.append(
+                _CURVE[np.nan_to_num((band.clip(low, high) - low) * (_STEPS / (high - low))).astype(np.uint16)]
+            )
     elif values.dtype == np.uint8:
         bands = list(values)
     else:

@@ -1,32 +1,48 @@
-"""Tells whether a raster is still the one that an earlier run read, without reading it."""
+"""A raster's files, and whether they are still those that an earlier run read."""
 
 __lazy_modules__ = ["http.client", "urllib.request"]
 
 import os
 import re
 import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from http.client import HTTPException
+from pathlib import Path
 from urllib.request import Request, build_opener
 
 import rasterio
 
+from rooftrace.files import Input
+
+from .decoding import GDAL_ERRORS
+from .deliveries import zipped
 from .raster import Raster
 
 
 def version_of(raster: Raster) -> object:
     """Changes with the file, its sidecars or a VRT's members. If that cannot be known, it never repeats."""
     try:
-        return raster.source, _versions(raster.files or [raster.source])
+        return raster.source, raster.georeference.frame.written_crs, list(map(_file_version, _files_of(raster)))
     except OSError, ValueError, HTTPException:
         return str(uuid.uuid4())
 
 
-def _versions(files: list[str]) -> list[object]:
-    versions = list(map(_file_version, files))
-    for nested in (file for file in files[1:] if file.lower().endswith(".vrt")):
-        with rasterio.open(nested) as dataset:
-            versions += _versions(dataset.files)
-    return versions
+def inputs_of(rasters: Iterable[Raster]) -> Iterator[Input]:
+    for file in (file for raster in rasters for file in _files_of(raster)):
+        yield from (
+            Input(Path(name)) for name in (file, *(os.path.splitext(file)[0] + end for end in (".prj", ".PRJ")))
+        )
+
+
+def _files_of(raster: Raster) -> list[str]:
+    files = list(raster.files or [raster.source])
+    for file in files:  # It grows by the members of the VRTs in it.
+        if file.lower().endswith(".vrt") and file != raster.source:
+            with suppress(*GDAL_ERRORS), rasterio.open(file) as dataset:
+                known = set(files)
+                files.extend(member for member in dataset.files if member not in known)
+    return [inside[0] if (inside := zipped(file)) else file for file in files]
 
 
 def _file_version(file: str) -> object:

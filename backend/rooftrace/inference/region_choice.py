@@ -57,8 +57,11 @@ def district_of(mosaic: Mosaic, window: Window) -> tuple[int, Window]:
     shown = mosaic.rasters_in(window)
     index = max(shown, key=lambda index: np.prod(shown[index].shape))
     whole = Window.around(*mosaic.coverages[index].bounds)
-    districts = whole.divided(*(max(1, round(side / DISTRICT_PX)) for side in whole.shape))
-    return index, max(districts, key=lambda district: np.prod((district & window).shape))
+    counts = np.maximum(1, np.rint(np.divide(whole.shape, DISTRICT_PX)))
+    sides, corner = whole.shape / counts, np.array([whole.top, whole.left])
+    middle = (np.add((window.top, window.left), (window.bottom, window.right)) / 2 - corner) // sides
+    place = middle.clip(0, counts - 1) + np.array([[0], [1]])
+    return index, Window(*np.rint(corner + place * sides).astype(int).ravel().tolist())
 
 
 def district_samples(mosaic: Mosaic, index: int, district: Window) -> list[np.ndarray]:

@@ -3,11 +3,11 @@
 __lazy_modules__ = ["pyarrow.parquet", "pyogrio", "pyogrio.errors"]
 
 import json
-import sqlite3
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -20,10 +20,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from rooftrace.errors import RooftraceError, Term, first_line
-from rooftrace.files import check_replaceable, check_writable, replacing
+from rooftrace.files import Claims, finish_all
 from rooftrace.geo.grid import WGS84, Frame
 
 from .features import LAYER_FIELDS, Features
+from .geopackage import GeoPackageOutput
 
 DRIVERS = {
     ".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile",
@@ -36,15 +37,13 @@ GDAL_OPTIONS: dict[str, dict[str, dict[str, str]]] = {
     # RFC 7946 cuts at the antimeridian. Rounding would move shared walls apart.
     "GeoJSON": {"layer_options": {"RFC7946": "YES", "COORDINATE_PRECISION": "14"}},
 }
-SHAPEFILE_SIDECARS = (".dbf", ".shx", ".prj", ".qpj", ".qix", ".sbn", ".sbx")
-"""Left from an earlier file, they would misplace or hide the new features."""
 BATCHES_PER_ROW_GROUP = 200
 
 
 class VectorOutput:
     """A GeoPackage takes all layers. In other formats, `roads` goes into NAME_roads beside the buildings."""
 
-    def __init__(self, path: Path, layers: list[str], frame: Frame, overwrite: bool) -> None:
+    def __init__(self, path: Path, layers: list[str], frame: Frame, claims: Claims) -> None:
         if path.suffix.lower() not in DRIVERS:
             raise RooftraceError(f"{path} does not end in a format's extension. Use one of: {', '.join(DRIVERS)}.")
         self._driver = DRIVERS[path.suffix.lower()]
@@ -57,17 +56,8 @@ class VectorOutput:
             layer: path if layer == layers[0] or self._driver == "GPKG" else path.with_stem(f"{path.stem}_{layer}")
             for layer in layers
         }
-        tables = _geopackage_tables(path) if self._driver == "GPKG" else None
-        self._adding = tables is not None
-        self._sidecars = SHAPEFILE_SIDECARS if self._driver == "ESRI Shapefile" else ()
-        for layer, file in self.paths.items():
-            check_writable(file, overwrite or self._adding)
-            if tables and layer in tables and not overwrite:
-                raise RooftraceError(
-                    t"{file} already has a layer '{layer}'. Choose another file, or replace it with {Term.OVERWRITE}."
-                )
-            if not self._adding:
-                check_replaceable([file, *map(file.with_suffix, self._sidecars)])
+        self._package = GeoPackageOutput(path, layers, claims) if self._driver == "GPKG" else None
+        self._files = {layer: claims.claim(file) for layer, file in self.paths.items() if not self._package}
         self.counts = dict.fromkeys(layers, 0)
         self._open = ExitStack()
 
@@ -93,29 +83,31 @@ class VectorOutput:
         self.counts[features.layer] += len(features.shapes)
 
     def finish(self) -> None:
-        for path in dict.fromkeys(self.paths.values()):
-            with replacing(path, self._sidecars) as draft:
-                if self._adding:
-                    _copy_database(path, draft)
-                for layer in (layer for layer, file in self.paths.items() if file == path):
-                    self._write(layer, draft)
-                if self._adding:
-                    # Through SQLite, in one transaction: QGIS may have the file open, with changes in its journal.
-                    _copy_database(draft, path)
-                    draft.unlink()
+        for writer in self._writers.values():
+            writer.close()
+        if self._package:
+            self._package.write(self._write_all)
+        finish_all(partial(self._write_file, layer) for layer in self._files)
+
+    def _write_all(self, draft: Path) -> None:
+        for layer in self.paths:
+            self._write(layer, draft)
+
+    def _write_file(self, layer: str) -> None:
+        with self._files[layer].writing() as draft:
+            self._write(layer, draft.with_suffix(draft.suffix.lower()))  # As GDAL names a Shapefile.
 
     def _write(self, layer: str, draft: Path) -> None:
-        self._writers[layer].close()
         self._spools[layer].seek(0)
         batches = pa.ipc.open_stream(self._spools[layer])
         if self._driver == "Parquet":
-            _write_geoparquet(batches, draft, GEOMETRY_TYPES[layer], self._frame.crs)
+            _write_geoparquet(batches, draft, GEOMETRY_TYPES[layer], self._frame.written_crs)
             return
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "'crs' was not provided")
                 pyogrio.write_arrow(
-                    batches, draft, layer, self._driver, "geometry", GEOMETRY_TYPES[layer], self._frame.crs,
+                    batches, draft, layer, self._driver, "geometry", GEOMETRY_TYPES[layer], self._frame.written_crs,
                     **GDAL_OPTIONS.get(self._driver, {}),
                 )  # fmt: skip
             self._read_back(layer, draft)
@@ -145,31 +137,3 @@ def _write_geoparquet(batches: pa.RecordBatchReader, path: Path, geometry_type: 
     with ParquetWriter(path, schema) as writer:
         while group := list(islice(batches, BATCHES_PER_ROW_GROUP)):
             writer.write_table(pa.Table.from_batches(group, schema))
-
-
-def _geopackage_tables(path: Path) -> set[str] | None:
-    """None if there is no GeoPackage at this path."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        if file.read(15) != b"SQLite format 3":
-            return None
-    try:
-        with closing(sqlite3.connect(path)) as database:
-            return {name.lower() for (name,) in database.execute("SELECT table_name FROM gpkg_contents")}
-    except sqlite3.Error as error:
-        raise RooftraceError(f"{path} exists, and its layers cannot be read ({error}). Choose another file.") from None
-
-
-def _copy_database(source: Path, target: Path) -> None:
-    def give_up_when_locked(status: int, *_: int) -> None:
-        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            raise sqlite3.OperationalError("another program is writing to it")
-
-    try:
-        with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target, timeout=30)) as new:
-            old.backup(new, progress=give_up_when_locked)
-    except sqlite3.Error as error:
-        raise RooftraceError(
-            f"{target.name} could not be updated ({error}), and is unchanged. Choose another file."
-        ) from None

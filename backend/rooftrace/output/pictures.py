@@ -10,13 +10,12 @@ import rasterio
 import rasterio.shutil
 import shapely
 from rasterio import Affine
-from rasterio._err import CPLE_BaseError
 
 from rooftrace.errors import RooftraceError, first_line
-from rooftrace.files import check_replaceable, check_writable, replacing
+from rooftrace.files import Claims, Output
 from rooftrace.geo.grid import Window
-from rooftrace.imagery.bands import PROBABILITY_BAND
-from rooftrace.imagery.decoding import GDAL_OPTIONS
+from rooftrace.imagery.bands import PREVIEW_COMMENT, PROBABILITY_BAND
+from rooftrace.imagery.decoding import GDAL_ERRORS, GDAL_OPTIONS
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.inference.blocks import Patch
 from rooftrace.model.channels import BUILDING
@@ -28,26 +27,25 @@ COLOURS = {"small": (0, 229, 255), "medium": (255, 235, 59), "large": (255, 64, 
 PROBABILITY_SUFFIXES, PREVIEW_SUFFIXES = (".tif", ".tiff"), (".png", ".jpg", ".jpeg")
 
 
-def check_picture(path: Path, suffixes: Sequence[str], overwrite: bool) -> None:
+def claim_picture(path: Path, suffixes: Sequence[str], claims: Claims) -> Output:
     if path.suffix.lower() not in suffixes:
         raise RooftraceError(f"{path} must end in one of: {', '.join(suffixes)}.")
-    check_writable(path, overwrite)
-    check_replaceable([path])
+    return claims.claim(path)
 
 
 @contextmanager
-def probability_file(path: Path, mosaic: Mosaic, extent: Window) -> Iterator[Callable[[Patch], None]]:
+def probability_file(output: Output, mosaic: Mosaic, extent: Window) -> Iterator[Callable[[Patch], None]]:
     """Gives a function that takes patches. If all goes well, they become a COG of percentages on the working grid."""
-    grid = mosaic.grid
-    side = grid.pixel_size_m if grid.crs else grid.pixel_size_m / mosaic.rasters[0].georeference.frame.unit_m
+    grid, frame = mosaic.grid, mosaic.frame
+    side = grid.pixel_size_m if grid.crs else grid.pixel_size_m / frame.unit_m
     transform = Affine(side, 0, extent.left * side, 0, -side, -extent.top * side)
     height, width = extent.shape
     total = 0
-    with replacing(path) as draft, rasterio.Env(**GDAL_OPTIONS):
+    with output.writing() as draft, rasterio.Env(**GDAL_OPTIONS):
         # A COG can only be made as a copy of a finished raster.
         plain = draft.with_suffix(".blocks")
         with rasterio.open(
-            plain, "w", "GTiff", width, height, 1, grid.crs, transform, "uint8",
+            plain, "w", "GTiff", width, height, 1, grid.crs or frame.local_crs, transform, "uint8",
             tiled=True, sparse_ok=True, compress="zstd", zstd_level=1, bigtiff="if_safer",
         ) as dataset:  # fmt: skip
             dataset.set_band_description(1, PROBABILITY_BAND)
@@ -66,13 +64,13 @@ def probability_file(path: Path, mosaic: Mosaic, extent: Window) -> Iterator[Cal
             rasterio.shutil.copy(
                 plain, draft, "COG", compress="deflate", overview_resampling="average", bigtiff="if_safer"
             )
-        except CPLE_BaseError as error:
+        except GDAL_ERRORS as error:
             raise OSError(first_line(error)) from None
         plain.unlink()
         # GDAL writes much on closing a file, and does not report a failure then.
         with rasterio.open(draft) as back:
             if sum(back.read(window=window).sum() for _, window in back.block_windows()) != total:
-                raise OSError(f"only a part of {path} was stored")
+                raise OSError(f"only a part of {output.path} was stored")
 
 
 class Preview:
@@ -97,6 +95,17 @@ class Preview:
             ]
             cv2.polylines(self._rgb, sixteenths, False, COLOURS[kind], 1 + (self._scale > 1.5), cv2.LINE_AA, 4)
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as draft:
-            draft.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(self._rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+    def save(self, output: Output) -> None:
+        """With a comment by which it is told from imagery."""
+        options = (
+            {"driver": "PNG", "zlevel": 1}
+            if output.path.suffix.lower() == ".png"
+            else {"driver": "JPEG", "quality": 95}
+        )
+        height, width, count = self._rgb.shape
+        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory, output.writing() as draft:
+            with memory.open(
+                width=width, height=height, count=count, dtype="uint8", comment=PREVIEW_COMMENT, **options
+            ) as picture:
+                picture.write(self._rgb.transpose(2, 0, 1))
+            draft.write_bytes(memory.read())

@@ -51,13 +51,15 @@ class Detection:
                 check_downloaded(model)
         mosaics = open_imagery(images, self._catalogue[0].model.inputs.pixel_size_m, options.reading)
         self.rasters = [raster for mosaic in mosaics for raster in mosaic.rasters]
-        self.frame = self.rasters[0].georeference.frame
+        self.frame = mosaics[0].frame
         self.layers = ["buildings", "roads"] if options.roads else ["buildings"]
         if area is None:
             self.sweeps = [Sweep(mosaic) for mosaic in mosaics]
             return
         area = area.as_area()
-        sweeps = (Sweep(mosaic, shapely.union_all(area.on_grid(mosaic.grid, self.frame))) for mosaic in mosaics)
+        sweeps = (
+            Sweep(mosaic, shapely.union_all(area.on_grid(mosaic.grid, self.frame, mosaic.extent))) for mosaic in mosaics
+        )
         self.sweeps = [sweep for sweep in sweeps if sweep.blocks]
         if not self.sweeps:
             raise RooftraceError(

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
 
 import cv2
-import numpy as np
 import shapely
 
-from rooftrace.geo.grid import Window
+from rooftrace.errors import RooftraceError, Term
+from rooftrace.geo.grid import Window, cells_meeting
 from rooftrace.geo.vectors import polygons
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.raster import close_rasters
@@ -22,6 +21,8 @@ from rooftrace.vectorize.seams import Sheet, Stitcher
 
 BlockFunction = Callable[[Window], Patch | None]
 
+MAX_KM2 = 100_000
+"""That is a million blocks, whose list is all that grows with a run."""
 WORKERS = min(cv2.getNumberOfCPUs(), 16) + 1
 """The network uses every core by itself. Past this many, the threads around it would only add memory."""
 
@@ -41,11 +42,12 @@ class Sweep:
         if self.area is not None:
             shapely.prepare(self.area)
             covered = polygons(shapely.get_parts(shapely.intersection(covered, self.area)))
-        blocks: set[Window] = set()
-        for part in covered:
-            near = list(Window.around(*part.bounds).cells(self.block_px))
-            blocks.update(compress(near, shapely.intersects(part, shapely.box(*np.array([b.bounds for b in near]).T))))
-        self.blocks = sorted(blocks)
+        if (km2 := shapely.area(covered).sum() * self.mosaic.grid.pixel_size_m**2 / 1e6) > MAX_KM2:
+            raise RooftraceError(
+                t"{self.mosaic.rasters[0].name} covers {km2:,.0f} km2, and one run takes {MAX_KM2:,} at most. "
+                t"Choose a part with {Term.AREA}."
+            )
+        self.blocks = sorted({block for part in covered for block in cells_meeting(part, self.block_px)})
 
     @property
     def extent(self) -> Window:

@@ -1,18 +1,20 @@
 """A detection, or a comparison, that ends in files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 
 from rooftrace.analysis.scores import Comparison
 from rooftrace.errors import RooftraceError, Term, first_line
-from rooftrace.files import clear_drafts
+from rooftrace.files import Claims, Input, Output, clear_drafts, finish_all
+from rooftrace.imagery.versions import inputs_of
 from rooftrace.options import Progress
 from rooftrace.output.features import Features
 from rooftrace.output.layers import VectorOutput
-from rooftrace.output.pictures import PREVIEW_SUFFIXES, PROBABILITY_SUFFIXES, Preview, check_picture, probability_file
+from rooftrace.output.pictures import PREVIEW_SUFFIXES, PROBABILITY_SUFFIXES, Preview, claim_picture, probability_file
 
 from .detection import Detection
 from .journal import Journal
@@ -29,29 +31,26 @@ class Destinations:
     probability: Path | None = None
     preview: Path | None = None
     overwrite: bool = False
+    other_inputs: Sequence[Input] = ()
+    """Besides the imagery."""
 
 
 def write_detection(detection: Detection, to: Destinations, progress: Progress) -> VectorOutput:
-    """Check every destination, then do the work. The result says what went where."""
-    for path in filter(None, (to.vectors, to.probability, to.preview)):
-        if path.exists() and any(
-            Path(raster.source).exists() and path.samefile(raster.source) for raster in detection.rasters
-        ):
-            raise RooftraceError(f"{path} is one of the input images. Choose another name for the output.")
-    vectors = VectorOutput(to.vectors, detection.layers, detection.frame, to.overwrite)
-    for picture, suffixes in ((to.probability, PROBABILITY_SUFFIXES), (to.preview, PREVIEW_SUFFIXES)):
-        if picture:
-            check_picture(picture, suffixes, to.overwrite)
-            sweep, *others = detection.sweeps
-            if others or prod(sweep.extent.shape) > MAX_EMPTINESS * len(sweep.blocks) * sweep.block_px**2:
-                raise RooftraceError(
-                    t"The rasters lie too far apart for one picture, {picture}. Run them one by one, or choose a "
-                    t"part with {Term.AREA}."
-                )
-
+    """Claim every destination, then do the work. The result says what went where."""
+    claims = Claims(to.overwrite, cache(lambda: [*to.other_inputs, *inputs_of(detection.rasters)]))
+    vectors = VectorOutput(to.vectors, detection.layers, detection.frame, claims)
+    probability = claim_picture(to.probability, PROBABILITY_SUFFIXES, claims) if to.probability else None
+    preview = claim_picture(to.preview, PREVIEW_SUFFIXES, claims) if to.preview else None
+    sweep, *others = detection.sweeps
+    scattered = others or prod(sweep.extent.shape) > MAX_EMPTINESS * len(sweep.blocks) * sweep.block_px**2
+    if scattered and (picture := to.probability or to.preview):
+        raise RooftraceError(
+            t"The rasters lie too far apart for one picture, {picture}. Run them one by one, or choose a part with "
+            t"{Term.AREA}."
+        )
     try:
         with _journal(detection, to) as journal:
-            _write(detection, to, vectors, progress, journal)
+            _write(detection, vectors, probability, preview, progress, journal)
     except OSError as error:
         raise RooftraceError(
             f"The results for {to.vectors} could not be written ({first_line(error)}). Free some disk space."
@@ -59,8 +58,8 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
     return vectors
 
 
-def write_comparison(comparison: Comparison, path: Path, overwrite: bool) -> None:
-    with VectorOutput(path, ["comparison"], comparison.frame, overwrite) as vectors:
+def write_comparison(comparison: Comparison, path: Path, claims: Claims) -> None:
+    with VectorOutput(path, ["comparison"], comparison.frame, claims) as vectors:
         vectors.add(Features("comparison", comparison.grid, *comparison.verdicts()))
         vectors.finish()
 
@@ -81,17 +80,15 @@ def _journal(detection: Detection, to: Destinations) -> Iterator[Journal | None]
 
 
 def _write(
-    detection: Detection, to: Destinations, vectors: VectorOutput, progress: Progress, journal: Journal | None
-) -> None:
+    detection: Detection, vectors: VectorOutput, probability: Output | None, preview: Output | None,
+    progress: Progress, journal: Journal | None,
+) -> None:  # fmt: skip
     ground = detection.sweeps[0].mosaic, detection.sweeps[0].extent
-    preview = Preview(*ground) if to.preview else None
+    picture = preview and Preview(*ground)
     with vectors, ExitStack() as files:
-        on_patch = files.enter_context(probability_file(to.probability, *ground)) if to.probability else None
+        on_patch = files.enter_context(probability_file(probability, *ground)) if probability else None
         for features in files.enter_context(closing(detection.features(progress, on_patch, journal))):
             vectors.add(features)
-            if preview:
-                preview.add(features)
-        files.close()
-        if preview and to.preview:
-            preview.save(to.preview)
-        vectors.finish()
+            if picture:
+                picture.add(features)
+        finish_all([files.close, *([partial(picture.save, preview)] if picture and preview else []), vectors.finish])

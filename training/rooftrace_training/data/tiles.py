@@ -7,15 +7,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 import shapely
+import shapely.affinity
 from rasterio import Affine
 from rasterio.features import rasterize
 
 from rooftrace.errors import RooftraceError
-from rooftrace.geo.grid import Window
-from rooftrace.geo.vectors import Layer, polygons, read_layer
+from rooftrace.geo.grid import Window, cells_meeting
+from rooftrace.geo.vector_files import read_layer
+from rooftrace.geo.vectors import Layer, polygons
 from rooftrace.imagery.mosaic import Mosaic, Picture
 from rooftrace.imagery.raster import NO_DATA_GREY, close_rasters
-from rooftrace.imagery.sources import list_rasters, open_imagery
+from rooftrace.imagery.sources import open_imagery
 from rooftrace.imagery.stretch import brightened
 from rooftrace.imagery.synthetic import draw_village
 from rooftrace.model.channels import BUILDING, EDGE, ROAD
@@ -61,8 +63,7 @@ def find_labels(folder: Path) -> Path:
 def load_tiles(place: Place) -> list[Tile]:
     if place.folder is None:
         return list(_synthetic_tiles())
-    sources = list_rasters([place.folder])
-    mosaics = open_imagery(sources, PIXEL_SIZE_M, ReadOptions())
+    mosaics = open_imagery([place.folder], PIXEL_SIZE_M, ReadOptions())
     layer = (
         read_layer(place.labels or find_labels(place.folder), place.kind)
         if place.kind in ("buildings", "boxes", "roads")
@@ -79,15 +80,15 @@ def load_tiles(place: Place) -> list[Tile]:
 
 
 def _mosaic_tiles(mosaic: Mosaic, layer: Layer | None, place: Place) -> Iterator[Tile]:
-    shapes = layer.on_grid(mosaic.grid, mosaic.rasters[0].georeference.frame) if layer else np.empty(0, object)
+    shapes = mosaic.shapes_of(layer) if layer else np.empty(0, object)
     if place.kind == "roads":
         lines = shapes[shapely.get_dimensions(shapes) == 1]
         shapes = np.concatenate([polygons(shapes), shapely.buffer(lines, ROAD_WIDTH_M / 2 / PIXEL_SIZE_M)])
     index = shapely.STRtree(polygons(shapes))
-    others = open_imagery(list_rasters([place.leave_out]), PIXEL_SIZE_M, ReadOptions()) if place.leave_out else []
+    others = open_imagery([place.leave_out], PIXEL_SIZE_M, ReadOptions()) if place.leave_out else []
     for raster, coverage in zip(mosaic.rasters, mosaic.coverages, strict=True):
         whole = Window.around(*coverage.bounds)
-        for cell in Window(0, 0, *whole.shape).cells(MAX_TILE_PX):
+        for cell in cells_meeting(shapely.affinity.translate(coverage, -whole.left, -whole.top), MAX_TILE_PX):
             window = cell.shifted(whole.top, whole.left) & whole
             picture = Mosaic([raster], mosaic.grid).read(window)
             for other in others:

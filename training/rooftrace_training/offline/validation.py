@@ -9,8 +9,10 @@ import numpy as np
 import shapely
 
 from rooftrace.analysis.scores import Scores, matched_iou, score
-from rooftrace.geo.vectors import polygons, read_layer
-from rooftrace.imagery.sources import list_rasters, open_imagery
+from rooftrace.geo.vector_files import read_layer
+from rooftrace.geo.vectors import polygons
+from rooftrace.imagery.mosaic import Mosaic
+from rooftrace.imagery.sources import open_imagery
 from rooftrace.inference.blocks import predict
 from rooftrace.inference.tiling import Segmenter
 from rooftrace.model.records import GENERAL, Region
@@ -43,16 +45,15 @@ class LabelledFolder:
     """With `most`, only so many of its rasters count, evenly spread over their names."""
 
     def __init__(self, folder: Path, labels: Path | None = None, most: int | None = None) -> None:
-        rasters = list_rasters([folder])
-        self._mosaics = open_imagery(
-            rasters[:: -(-len(rasters) // (most or len(rasters)))], PIXEL_SIZE_M, ReadOptions()
-        )
+        mosaics = open_imagery([folder], PIXEL_SIZE_M, ReadOptions())
+        step = -(-sum(len(mosaic.rasters) for mosaic in mosaics) // most) if most else 1
+        self._mosaics = [Mosaic(mosaic.rasters[::step], mosaic.grid) for mosaic in mosaics]
         self._labels = read_layer(labels or find_labels(folder))
 
     def trial(self, segment: Segmenter, calibration: Sequence[float]) -> Trial:
         found, wanted, regions = [], [], [Region(GENERAL, {}, tuple(calibration))]
         for index, mosaic in enumerate(self._mosaics):
-            labels = polygons(self._labels.on_grid(mosaic.grid, mosaic.rasters[0].georeference.frame))
+            labels = polygons(mosaic.shapes_of(self._labels))
             shown = np.unique(shapely.STRtree(labels).query(mosaic.coverages, "intersects")[1])
             wanted.append(_in_metres(labels[shown], index))
             part = Footprints.joined(Sweep(mosaic).footprints(partial(predict, mosaic, segment), regions, "squared"))

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 
 from rooftrace.errors import RooftraceError
 from rooftrace.geo.vectors import Layer
-from rooftrace.imagery.sources import list_rasters
 from rooftrace.inference.devices import DeviceChoice
 from rooftrace.inference.torch_runtime import usable_device
 from rooftrace.model.downloads import check_downloaded
@@ -28,7 +27,7 @@ def lesson_of(
     area: Layer | None = None,
     ignored: Layer | None = None,
 ) -> Lesson:
-    sources = list(map(_absolute, list_rasters(images)))
+    sources = [_absolute(os.fspath(image)) for image in images]
     labels = replace(labels, name=_absolute(labels.name))
     # A lesson is stored as JSON, and Python's callers may bring arrays and CRS objects.
     reading = replace(

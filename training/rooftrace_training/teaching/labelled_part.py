@@ -3,13 +3,14 @@
 import numpy as np
 import shapely
 
-from rooftrace.geo.vectors import polygons
+from rooftrace.geo.vectors import distinct, polygons
 
 MARGIN_PX = 20
 """A mapper who drew a building has also seen the ground this close to it ..."""
 GAP_PX = 200
 """... and the ground between buildings that are no further apart than this."""
 LABEL_SLACK_PX = 4
+SAME_WITHIN_PX = 2
 MIN_SUSPECT_PX = 40
 HELD_SHARE, MAX_HELD_SHARE = 0.2, 0.35
 HELD_CELL_PX, MIN_HELD_CELLS = 160, 10
@@ -17,7 +18,7 @@ HELD_CELL_PX, MIN_HELD_CELLS = 160, 10
 
 def single_buildings(shapes: np.ndarray) -> np.ndarray:
     """One polygon for each building: without those drawn twice, and without outlines drawn around whole blocks."""
-    parts = shapely.get_parts(polygons(shapes))
+    parts = distinct(shapely.get_parts(polygons(shapes)), SAME_WITHIN_PX)
     i, j = shapely.STRtree(parts).query(parts, "intersects")
     i, j = i[i != j], j[i != j]
     area, shared = shapely.area(parts), shapely.area(shapely.intersection(parts[i], parts[j]))

@@ -11,7 +11,7 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from rooftrace.errors import RooftraceError
-from rooftrace.geo.grid import Window
+from rooftrace.geo.grid import Window, cells_meeting
 from rooftrace.geo.vectors import Layer, polygons
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.sources import open_imagery
@@ -80,7 +80,7 @@ class Site:
         for scene in shapely.get_parts(shapely.union_all(shapely.buffer(self.mosaic.coverages, 2, quad_segs=1))):
             if (part := shapely.intersection(scene, self.part)).area:
                 whole = Window.around(*part.bounds)
-                for cell in [whole] if max(whole.shape) <= BLOCK_PX else whole.cells(BLOCK_PX):
+                for cell in [whole] if max(whole.shape) <= BLOCK_PX else cells_meeting(part, BLOCK_PX):
                     if (piece := shapely.intersection(part, shapely.box(*cell.bounds))).area:
                         yield Window.around(*piece.bounds).grown(CONTEXT_PX) & Window.around(*scene.bounds)
 
@@ -128,22 +128,21 @@ def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[l
         raise RooftraceError(f"{layer.name} holds no polygons. Draw each building's footprint as a polygon.")
     sites, on_imagery, used = [], False, []
     for mosaic in mosaics:
-        frame = mosaic.rasters[0].georeference.frame
         shown = shapely.union_all(mosaic.coverages)
         shapely.prepare(shown)
-        shapes = layer.on_grid(mosaic.grid, frame)
+        shapes = mosaic.shapes_of(layer)
         shapes = polygons(shapes[shapely.intersects(shown, shapes)])
         on_imagery |= bool(len(shapes))
-        ground = shapely.intersection(shown, shapely.union_all(area.on_grid(mosaic.grid, frame))) if area else shown
+        ground = shapely.intersection(shown, shapely.union_all(mosaic.shapes_of(area))) if area else shown
         if not len(shapes) or not ground.area:
             continue
         ground = _sampled(ground, shapes, budget_px / len(mosaics))
         labels = single_buildings(shapes[shapely.STRtree(shapes).query(ground, "intersects")])
-        used += list(shapely.transform(labels, partial(mosaic.grid.to_map, mosaics[0].rasters[0].georeference.frame)))
+        used += list(shapely.transform(labels, partial(mosaic.grid.to_map, mosaics[0].frame)))
         if len(labels := polygons(shapely.intersection(labels, shown))):
             part = ground if area else shapely.intersection(ground, around(labels))
             if lesson.ignored:
-                ignored = polygons(_restored(lesson.ignored).on_grid(mosaic.grid, frame))
+                ignored = polygons(mosaic.shapes_of(_restored(lesson.ignored)))
                 part = without(part, ignored[shapely.STRtree(ignored).query(part, "intersects")], labels)
             sites.append(Site(mosaic, labels, part, inferred=not area))
     if not on_imagery:
@@ -155,8 +154,8 @@ def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[l
         raise RooftraceError(
             f"No building of {layer.name} lies in the area of {area.name}. Draw the area around the labelled blocks."
         )
-    crs = mosaics[0].rasters[0].georeference.frame.crs
-    images = list(map(without_secrets, lesson.images))
+    crs = mosaics[0].frame.written_crs
+    images = [without_secrets(file) for mosaic in mosaics for raster in mosaic.rasters for file in raster.given]
     return sites, replace(lesson, images=images, labels=stored(Layer(layer.name, np.array(used, object), crs)))
 
 
