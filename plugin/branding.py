@@ -1,4 +1,4 @@
-"""The plugin's files, icons, layer styles and translations."""
+"""The plugin's files, icons and translations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import gettext
 from functools import cache
 from pathlib import Path
 
-from qgis.core import QgsApplication, QgsVectorLayer
+from qgis.core import QgsApplication
 from qgis.PyQt.QtGui import QIcon
 
 PLUGIN_FOLDER = next(folder for folder in Path(__file__).resolve().parents if (folder / "metadata.txt").exists())
@@ -30,8 +30,3 @@ def tr(text: str) -> str:
 
 def icon(name: str = "icon") -> QIcon:
     return QIcon(str(RESOURCES / f"{name}.svg"))
-
-
-def apply_style(layer: QgsVectorLayer, name: str) -> None:
-    layer.loadNamedStyle(str(RESOURCES / f"{name}.qml"))
-    layer.triggerRepaint()

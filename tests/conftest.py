@@ -26,15 +26,16 @@ def _never_the_developers_own_models(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def large_encoder():
-    """The real download, which is kept between runs."""
+    """The real download, with that for clicks beside it. They are kept between runs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROOFTRACE_HOME", platformdirs.user_cache_dir("rooftrace-tests"))
+        rooftrace.download("clicks")
         return rooftrace.download("best")
 
 
 @pytest.fixture
 def downloaded(large_encoder):
-    """The home has the large model's encoder."""
+    """The home has both downloads."""
     (link := Path(os.environ["ROOFTRACE_HOME"], "downloads")).parent.mkdir(exist_ok=True)
     link.symlink_to(large_encoder.parent)
     yield

@@ -4,7 +4,7 @@
 __lazy_modules__ = ["rooftrace.api"]
 
 from . import regions
-from .api import detect, download, evaluate, teach
+from .api import changes, detect, download, evaluate, export, outline, teach
 from .errors import RooftraceError
 
-__all__ = ["RooftraceError", "detect", "download", "evaluate", "regions", "teach"]
+__all__ = ["RooftraceError", "changes", "detect", "download", "evaluate", "export", "outline", "regions", "teach"]

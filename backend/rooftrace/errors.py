@@ -18,12 +18,17 @@ class Term(StrEnum):
     QUALITY = auto()
     ROADS = auto()
     WITH_LESSONS = auto()
+    SURFACE = auto()
     DOWNLOAD_BEST = auto()
+    DOWNLOAD_CLICKS = auto()
     ENABLE_GPU = auto()
 
 
 def in_python(term: Term) -> str:
-    actions = {Term.DOWNLOAD_BEST: 'rooftrace.download("best")', Term.ENABLE_GPU: "pip install '.[gpu]'"}
+    actions = {
+        Term.DOWNLOAD_BEST: 'rooftrace.download("best")', Term.DOWNLOAD_CLICKS: 'rooftrace.download("clicks")',
+        Term.ENABLE_GPU: "pip install '.[gpu]'",
+    }  # fmt: skip
     return actions.get(term, f"the keyword '{term}'")
 
 

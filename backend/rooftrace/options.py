@@ -13,7 +13,7 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 Outlines = Literal["squared", "traced"]
 Quality = Literal["fast", "best"]
 OnClash = Literal["refuse", "keep-both", "keep-mine", "take-theirs"]
-Download = Literal["best"]
+Download = Literal["best", "clicks"]
 Source = str | os.PathLike[str]
 Progress = Callable[[int, int], None]
 """Gets how much of a job is done, and of how much."""
@@ -58,10 +58,14 @@ class Options:
     roads: bool = False
     reading: ReadOptions = ReadOptions()
     scheduler: str | None = None
+    surface: str | None = None
+    terrain: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("device", Device), ("outlines", Outlines), ("quality", Quality)):
             check_choice(name, getattr(self, name), choices)
+        if self.terrain and not self.surface:
+            raise RooftraceError(t"A terrain model alone gives no heights. Name the surface model with {Term.SURFACE}.")
 
 
 @dataclass(frozen=True)

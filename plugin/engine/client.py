@@ -19,22 +19,27 @@ from .child import Child, start_engine
 from .requests import Request
 from .wording import Message, worded
 
-_idle: list[tuple[object, Child]] = []
+Pool = list[tuple[object, Child]]
+JOBS: Pool = []
+CLICKS: Pool = []
+"""The idle engines. That of the map tool holds its views, and must not wait for a job."""
 
 
 class UnopenedImage(QgsProcessingException):
     """The engine cannot open an image at all. QGIS may still be able to."""
 
 
-def stop_idle_engines() -> None:
-    with suppress(IndexError):
-        while True:
-            _idle.pop()[1].close()
+def stop_idle_engines(*pools: Pool) -> None:
+    for pool in pools or (JOBS, CLICKS):
+        with suppress(IndexError):
+            while True:
+                pool.pop()[1].close()
 
 
 def ask(
-    request: Request, feedback: QgsProcessingFeedback, names: Mapping[str, str] | None = None, start: float = 0
-) -> dict[str, Any]:
+    request: Request, feedback: QgsProcessingFeedback, names: Mapping[str, str] | None = None, start: float = 0,
+    pool: Pool = JOBS,
+) -> dict[str, Any]:  # fmt: skip
     """The request's result. `names` has what the user calls our temporary files. Progress runs from `start` to 100."""
 
     def shown(message: Message) -> str:
@@ -47,7 +52,7 @@ def ask(
     last_words = tr("no message")
     setting = str(environment.python()), environment.engine_variables()
     try:
-        engine = _warm(setting) or _started(*setting, feedback)
+        engine = _warm(setting, pool) or _started(*setting, feedback)
     except OSError as error:
         raise _stopped(str(error)) from None
     try:
@@ -66,8 +71,8 @@ def ask(
                 break
     finally:
         if answer and not request.trains:
-            stop_idle_engines()  # Of two that ran side by side, the later did more, and has more loaded.
-            _idle.append((setting, engine))
+            stop_idle_engines(pool)  # Of two that ran side by side, the later did more, and has more loaded.
+            pool.append((setting, engine))
         else:
             engine.close()
     if "error" in answer:
@@ -77,9 +82,9 @@ def ask(
     return {key: shown(value) if key == "message" else value for key, value in answer["result"].items()}
 
 
-def _warm(setting: object) -> Child | None:
+def _warm(setting: object, pool: Pool) -> Child | None:
     with suppress(IndexError):
-        started_with, engine = _idle.pop()
+        started_with, engine = pool.pop()
         if started_with == setting and engine.process.poll() is None:
             return engine
         engine.close()

@@ -29,6 +29,8 @@ class DetectionOptions:
     roads: bool = False
     model: str | None = None
     scheduler: str | None = None
+    surface: str | None = None
+    terrain: str | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,80 @@ class Teach(Request):
     area: str | None = None
     ignore: str | None = None
     labels_name: str | None = None
+    verdict: str | None = None
+    originals: list[str] | None = None
+    overwrite: bool = True
+
+
+@dataclass(frozen=True)
+class TeachOtherQuality(Request):
+    job, trains = "teach_other_quality", True
+    name: str
+    options: TeachingOptions
+
+
+@dataclass(frozen=True)
+class Outline(Request):
+    job = "outline"
+    images: list[str]
+    at: str
+    output: str
+    options: DetectionOptions
+    originals: list[str] | None = None
+    overwrite: bool = True
+
+
+@dataclass(frozen=True)
+class PrepareClicks(Request):
+    job = "prepare_clicks"
+    images: list[str]
+    options: DetectionOptions
+    view: str
+    crs: str | None
+
+
+@dataclass(frozen=True)
+class Click(Request):
+    job = "click"
+    images: list[str]
+    options: DetectionOptions
+    points: list[str]
+    kinds: list[int]
+    neighbours: list[str]
+    missed: bool
+    crs: str | None
+
+
+@dataclass(frozen=True)
+class Square(Request):
+    job = "square"
+    shape: str
+    neighbours: list[str]
+    crs: str | None
+    unit_m: float
+
+
+@dataclass(frozen=True)
+class Changes(Request):
+    job = "changes"
+    before: str
+    after: str
+    output: str
+    options: DetectionOptions
+    area: str | None = None
+    originals: list[str] | None = None
+    readings: list[Reading] | None = None
+    overwrite: bool = True
+
+
+@dataclass(frozen=True)
+class Export(Request):
+    job = "export"
+    buildings: str
+    output: str
+    known: str | None = None
+    originals: list[str] | None = None
+    overwrite: bool = True
 
 
 @dataclass(frozen=True)
@@ -135,8 +211,8 @@ class Redo(Request):
 
 
 @dataclass(frozen=True)
-class Export(Request):
-    job = "export"
+class ExportRegions(Request):
+    job = "export_regions"
     path: str
     region: str | None = None
     with_lessons: bool = False
@@ -144,8 +220,8 @@ class Export(Request):
 
 
 @dataclass(frozen=True)
-class Import(Request):
-    job = "import"
+class ImportRegions(Request):
+    job = "import_regions"
     path: str
     replacing: bool = False
     on_clash: OnClash = "refuse"

@@ -14,6 +14,7 @@ from qgis.core import (
     QgsWkbTypes,
 )
 from qgis.gui import QgsMapCanvas, QgsMapLayerComboBox, QgsMapToolExtent, QgsRubberBand
+from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
@@ -27,6 +28,8 @@ def visible_extent(canvas: QgsMapCanvas) -> dict[str, Any]:
 
 
 class AreaChoice(QWidget):
+    changed = pyqtSignal()
+
     def __init__(self, canvas: QgsMapCanvas) -> None:
         super().__init__()
         self._canvas = canvas
@@ -52,6 +55,7 @@ class AreaChoice(QWidget):
         self._polygons = QgsMapLayerComboBox()
         self._polygons.setObjectName("rooftraceAreaLayer")
         self._polygons.setFilters(QgsMapLayerProxyModel.Filter.PolygonLayer)
+        self._polygons.layerChanged.connect(lambda *_: self.kind.currentIndex() >= SELECTED and self.changed.emit())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.kind)
@@ -64,6 +68,7 @@ class AreaChoice(QWidget):
 
     def _chosen(self, kind: int) -> None:
         self._drawn = None
+        self.changed.emit()
         self._outline.reset(QgsWkbTypes.GeometryType.PolygonGeometry)
         self._polygons.setVisible(kind in (SELECTED, POLYGONS))
         if kind != DRAWN:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from qgis.core import Qgis, QgsProject, QgsSettings
 from qgis.gui import QgisInterface
-from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 from qgis.PyQt.QtWidgets import QMessageBox
 
 from ..branding import tr
@@ -19,6 +20,7 @@ from ..processing.setup import download_notice
 from .tasks import Results, Task, show
 
 PACE_SETTING = "rooftrace/bestSecondsPerKm2"
+LOOK_EVERY_MS = 1500
 
 
 class JobRunner(QObject):
@@ -34,16 +36,20 @@ class JobRunner(QObject):
         self.last_error = ""
         self._task: Task | None = None
         self._inquiry: Task | None = None
+        self._stored: list[str] = []
+        self._watch = QTimer(self, interval=LOOK_EVERY_MS, timeout=self._look_at_store)
+        self._watch.start()
         QgsProject.instance().cleared.connect(self._project_closed)
 
     def close(self) -> None:
+        self._watch.stop()
         QgsProject.instance().cleared.disconnect(self._project_closed)
         for task in filter(None, (self._task, self._inquiry)):
             task.abandon()
 
     def _project_closed(self) -> None:
         """A detection's layer would land in the next project."""
-        if self._task and self._algorithm == "detect":
+        if self._task and self._algorithm in ("detect", "changes"):
             self._task.cancel()
 
     def tell(self, text: str, level: Qgis.MessageLevel = Qgis.MessageLevel.Warning) -> None:
@@ -125,6 +131,28 @@ class JobRunner(QObject):
 
         self.start("", "regions", {}, asked)
 
+    def prepare_clicks(self, then: Callable[[], None]) -> None:
+        """Make sure of SAM, after asking. The other corrections need none, so `then` is called either way."""
+
+        def asked(results: Results) -> None:
+            self.note_status(results)
+            notice = tr("Outlining a roof with one click needs SAM 2.1, {} MB, once, from huggingface.co.")
+            size_mb = self.status["clicks_download_mb"]
+            if size_mb and self.agrees(tr("Download it now?"), notice.format(size_mb)):
+                self.start(tr("Downloading SAM"), "download", {"WHAT": 1}, lambda _: then())
+            else:
+                then()
+
+        then() if self._task else self.start("", "regions", {}, asked)
+
+    def _listed(self) -> list[str]:
+        return sorted(path.name for path in Path(self.status["models"]).glob("*.rooftrace")) if self.status else []
+
+    def _look_at_store(self) -> None:
+        """The toolbox, the command line and other windows of QGIS change the regions too."""
+        if self._task is None and self._listed() != self._stored:
+            self.inquire()
+
     def inquire(self) -> None:
         """Refresh `status` quietly, beside any job."""
 
@@ -139,4 +167,5 @@ class JobRunner(QObject):
 
     def note_status(self, results: Results | None) -> None:
         self.status = json.loads(results["STATUS"]) if results else {}
+        self._stored = self.status.get("stored", [])
         self.status_changed.emit()

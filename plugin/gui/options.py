@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from qgis.core import QgsSettings
+from qgis.core import QgsMapLayerProxyModel, QgsSettings
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QFormLayout, QLineEdit, QToolButton, QWidget
 
 from ..branding import tr
 from ..engine.wording import option_titles
 from ..processing.base import device_titles, outline_titles, quality_titles
+from .finishing import optional_layer
 
 QUALITY_SETTING = "rooftrace/quality"
 
@@ -33,12 +34,19 @@ class DetectionOptions:
         self._pixel_size = QDoubleSpinBox(
             objectName="rooftracePixelSize", decimals=3, singleStep=0.05, suffix=" m", specialValueText=tr("Automatic")
         )
+        rasters = QgsMapLayerProxyModel.Filter.RasterLayer
+        self._surface = optional_layer("Surface", rasters, tr("A DSM, to give each building its height"))
+        self._terrain = optional_layer(
+            "Terrain", rasters, tr("A DTM. Without one, the ground around a building is used.")
+        )
 
     def add_rows(self, form: QFormLayout) -> None:
         titles, more = option_titles(), QWidget(visible=False)
         folded = QFormLayout(more)
         folded.setContentsMargins(0, 0, 0, 0)
         folded.addRow(tr("Outlines"), self._outlines)
+        folded.addRow(titles["surface"], self._surface)
+        folded.addRow(tr("Terrain model"), self._terrain)
         for term, widget in (("bands", self._bands), ("pixel_size", self._pixel_size), ("device", self._device)):
             folded.addRow(titles[term], widget)
         unfold = QToolButton(text=tr("More options"), objectName="rooftraceMore", checkable=True, autoRaise=True)
@@ -57,6 +65,8 @@ class DetectionOptions:
         """What was said of one image would be silently wrong for the next."""
         self._bands.clear()
         self._pixel_size.setValue(0)
+        self._surface.setLayer(None)
+        self._terrain.setLayer(None)
 
     def is_best(self) -> bool:
         return self._quality.currentIndex() > 0
@@ -71,4 +81,6 @@ class DetectionOptions:
         }
 
     def of_detection(self) -> dict[str, Any]:
-        return {"ROADS": self._roads.isChecked(), "OUTLINES": self._outlines.currentIndex()}
+        models = (("SURFACE", self._surface.currentLayer()), ("TERRAIN", self._terrain.currentLayer()))
+        chosen = {name: layer.id() for name, layer in models if layer is not None}
+        return {"ROADS": self._roads.isChecked(), "OUTLINES": self._outlines.currentIndex(), **chosen}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from qgis.core import Qgis
@@ -34,6 +35,7 @@ class RegionList(QWidget):
         self._rename = QPushButton(tr("Rename…"), objectName="rooftraceRename", clicked=self._ask_name)
         self._remove = QPushButton(tr("Remove"), objectName="rooftraceRemove", clicked=self._ask_removal)
         self._reteach = QPushButton(tr("Teach all again on the new model"), clicked=lambda: self._act("reteach"))
+        self._share = QPushButton(objectName="rooftraceOtherQuality", clicked=lambda: self._teach_other_quality())
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.addWidget(self._list, 0, 0, 1, 3)
@@ -44,21 +46,34 @@ class RegionList(QWidget):
         grid.addWidget(QPushButton(tr("Export…"), objectName="rooftraceExport", clicked=self._export), 2, 0)
         grid.addWidget(QPushButton(tr("Import…"), objectName="rooftraceImport", clicked=self._import), 2, 1)
         grid.addWidget(self._reteach, 3, 0, 1, 3)
+        grid.addWidget(self._share, 4, 0, 1, 3)
         self._list.currentRowChanged.connect(self._row_chosen)
         runner.status_changed.connect(self._fill)
         self._fill()
 
     def _fill(self) -> None:
+        chosen = self._list.currentItem().text() if self._list.currentItem() else None
         self._list.clear()
         for region in self._runner.status.get("regions", []):
             lessons = (f"{lesson['labels']}: {lesson['images'][0]}" for lesson in region["lessons"])
             QListWidgetItem(region["name"], self._list).setToolTip("".join(f"<p>{html.escape(x)}</p>" for x in lessons))
         self._reteach.setVisible(self._runner.status.get("other_base", False) and self._list.count() > 1)
-        self._row_chosen(-1)
+        names = [region["name"] for region in self._runner.status.get("regions", [])]
+        self._list.setCurrentRow(names.index(chosen) if chosen in names else -1)
+        self._row_chosen(self._list.currentRow())
 
     def _row_chosen(self, row: int) -> None:
         self._rename.setEnabled(row > 0)
         self._remove.setEnabled(row > 0)
+        regions = self._runner.status.get("regions", [])
+        region = regions[row] if 0 < row < len(regions) else {}
+        self._lacking = "fast" if "best" in region.get("qualities", ()) else "best"
+        self._share.setText(tr("Teach it to Best too") if self._lacking == "best" else tr("Teach it to Fast too"))
+        self._share.setVisible(bool(region.get("lessons")) and len(region["qualities"]) == 1)
+
+    def _teach_other_quality(self) -> None:
+        start = partial(self._act, f"to {self._lacking}", NAME=self._list.currentItem().text())
+        self._runner.prepare_best(lambda _: start()) if self._lacking == "best" else start()
 
     def _act(self, action: str, then: Callable[[dict[str, Any]], None] | None = None, **parameters: object) -> None:
         def done(results: dict[str, Any]) -> None:
@@ -68,7 +83,7 @@ class RegionList(QWidget):
             if then:
                 then(results)
 
-        title, needs = (tr("Teaching all regions again"), TEACHING) if action == "reteach" else ("", DETECTION)
+        title, needs = (tr("Teaching"), TEACHING) if action in ("reteach", "to fast", "to best") else ("", DETECTION)
         self._runner.start(title, "regions", {"ACTION": ACTIONS.index(action), **parameters}, done, needs)
 
     def _ask_name(self) -> None:

@@ -38,8 +38,8 @@ class Toolbar:
         button.setDefaultAction(detect)
         menu.triggered.connect(button.setDefaultAction)
         self._toolbar.addWidget(button)
-        self._toolbar.addActions([teach, toggle])
-        self._in_menu = [detect, visible, teach, toggle, setup_menu.menuAction()]
+        self._toolbar.addActions([panel.correct, teach, toggle])
+        self._in_menu = [detect, visible, panel.correct, teach, toggle, setup_menu.menuAction()]
         for action in self._in_menu:
             self._iface.addPluginToRasterMenu(MENU, action)
 

@@ -32,6 +32,7 @@ class Snapshot:
     def __init__(self, layer: QgsVectorLayer, near: QgsRectangle | None = None) -> None:
         self.title, self.crs = title_of(layer), layer.crs()
         self._request = QgsFeatureRequest().setNoAttributes().setFilterRect(near or QgsRectangle())
+        self._fields = layer.fields()
         self._shown = QgsVectorLayerFeatureSource(layer)
         self._deleted = set(layer.editBuffer().deletedFeatureIds()) if layer.isEditable() else set()
         self._unfiltered = None
@@ -42,6 +43,12 @@ class Snapshot:
 
     def shown(self) -> Iterator[QgsGeometry]:
         return (feature.geometry() for feature in self._shown.getFeatures(self._request))
+
+    def save(self, path: Path, feedback: QgsFeedback, area: QgsGeometry | None = None) -> str:
+        """The features that show and touch the area, with their fields."""
+        features = self._shown.getFeatures(QgsFeatureRequest().setFilterRect(self._request.filterRect()))
+        chosen = (each for each in features if area is None or each.geometry().intersects(area))
+        return write_features(path, chosen, self._fields, self.crs, feedback)
 
     def hidden(self) -> list[QgsGeometry]:
         """By the layer's filter."""
@@ -56,16 +63,29 @@ class Snapshot:
 def write_geometries(
     path: Path, geometries: Iterable[QgsGeometry], crs: QgsCoordinateReferenceSystem, feedback: QgsFeedback
 ) -> str:
+    def features() -> Iterator[QgsFeature]:
+        for geometry in geometries:
+            if not geometry.isEmpty():
+                (feature := QgsFeature()).setGeometry(geometry)
+                yield feature
+
+    return write_features(path, features(), QgsFields(), crs, feedback)
+
+
+def write_features(
+    path: Path, features: Iterable[QgsFeature], fields: QgsFields, crs: QgsCoordinateReferenceSystem,
+    feedback: QgsFeedback,
+) -> str:  # fmt: skip
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.layerOptions = ["FID=OGC_FID"]  # The engine takes that for no field, and a field `fid` stays one.
     writer = QgsVectorFileWriter.create(
-        str(path), QgsFields(), QgsWkbTypes.Type.Unknown, crs, QgsCoordinateTransformContext(),
-        QgsVectorFileWriter.SaveVectorOptions(),
-    )  # fmt: skip
-    for geometry in (geometry for geometry in geometries if not geometry.isEmpty()):
+        str(path), fields, QgsWkbTypes.Type.Unknown, crs, QgsCoordinateTransformContext(), options
+    )
+    for feature in features:
         if feedback.isCanceled():
             raise Cancelled
-        geometry.convertToStraightSegment()
-        feature = QgsFeature()
+        (geometry := feature.geometry()).convertToStraightSegment()
         feature.setGeometry(geometry)
         if not writer.addFeature(feature):
-            raise QgsProcessingException(tr("{} could not be written. Check the free disk space.").format(path))
+            raise QgsProcessingException(tr("{} could not be written ({}).").format(path, writer.errorMessage()))
     return str(path)

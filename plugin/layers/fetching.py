@@ -8,6 +8,7 @@ from pathlib import Path
 
 from qgis.core import (
     Qgis,
+    QgsCoordinateReferenceSystem,
     QgsCoordinateTransformContext,
     QgsDistanceArea,
     QgsGeometry,
@@ -40,6 +41,17 @@ def is_online(layer: QgsRasterLayer) -> bool:
     return layer.providerType() not in OFFLINE_PROVIDERS and "type=mbtiles" not in layer.source()
 
 
+def unit_at(crs: QgsCoordinateReferenceSystem, point: QgsPointXY) -> tuple[float, float]:
+    """How many metres on the ground a unit of x and of y is."""
+    if not crs.isValid():
+        return 1.0, 1.0
+    ruler, step = QgsDistanceArea(), 1e-4 if crs.isGeographic() else 10
+    ruler.setSourceCrs(crs, QgsCoordinateTransformContext())
+    ruler.setEllipsoid("EPSG:7030")
+    east, north = QgsPointXY(point.x() + step, point.y()), QgsPointXY(point.x(), point.y() + step)
+    return ruler.measureLine(point, east) / step, ruler.measureLine(point, north) / step
+
+
 class Fetch:
     """Made on the main thread. `area` is in the layer's CRS. A choice of `bands` applies where there are several."""
 
@@ -51,7 +63,7 @@ class Fetch:
         self._bands = bands or list(range(1, layer.bandCount() + 1))
         whole = QgsGeometry.fromRect(layer.extent())
         area = whole if area is None else area.intersection(whole)
-        self._unit_m = self._unit_at(area.boundingBox().center())
+        self._unit_m = unit_at(self._crs, area.boundingBox().center())
         self._area = area.buffer(MARGIN_M / self._unit_m[0], 2).intersection(whole)
         self.km2 = area.area() * self._unit_m[0] * self._unit_m[1] / 1e6
         # Many scattered plots cost as much as the ground around them.
@@ -66,16 +78,6 @@ class Fetch:
         # The provider's own pixels are copied, and the engine resamples them once.
         corner = layer.extent()
         self._origin = corner.xMinimum(), corner.yMaximum()
-
-    def _unit_at(self, point: QgsPointXY) -> tuple[float, float]:
-        """How many metres on the ground a unit of the layer's x and y is."""
-        if not self._crs.isValid():
-            return 1.0, 1.0
-        ruler, step = QgsDistanceArea(), 1e-4 if self._crs.isGeographic() else 10
-        ruler.setSourceCrs(self._crs, QgsCoordinateTransformContext())
-        ruler.setEllipsoid("EPSG:7030")
-        east, north = QgsPointXY(point.x() + step, point.y()), QgsPointXY(point.x(), point.y() + step)
-        return ruler.measureLine(point, east) / step, ruler.measureLine(point, north) / step
 
     def _pixel_size(self, layer: QgsRasterLayer) -> tuple[float, float]:
         """In the layer's units. Of a tiled service's zooms, the coarsest that is fine enough, at any map scale."""

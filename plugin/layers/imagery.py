@@ -37,6 +37,10 @@ def terms_reminder() -> str:
     )
 
 
+class OffTheImagery(QgsProcessingException):
+    """The cure depends on how the area was chosen."""
+
+
 class Imagery:
     """Made on the main thread, with all that the work needs, so that the layer may be removed meanwhile."""
 
@@ -45,9 +49,7 @@ class Imagery:
     ) -> None:
         self.title = title_of(layer)
         if area is not None and not area.intersects(QgsGeometry.fromRect(layer.extent())):
-            raise QgsProcessingException(
-                tr("The area does not overlap {}. Move the map to the image, or choose another.").format(self.title)
-            )
+            raise OffTheImagery(tr("The area does not overlap {}.").format(self.title))
         bands = bands or _shown_bands(layer)
         self.fetch = Fetch(layer, area, bands)
         unplaced = pixel_size_m and not layer.crs().isValid()
@@ -68,15 +70,26 @@ class Imagery:
             except UnopenedImage:
                 if not self._file.startswith("/vsi") and os.path.isabs(self._file) and not os.path.exists(self._file):
                     raise
+        share = 5 if request([], Reading()).trains else 50
+        source, reading = self.copy(copy, feedback, share)
+        return ask(request([source], reading), feedback, {**names, **self.names(copy)}, share)
+
+    def original(self) -> tuple[str, Reading] | None:
+        return None if self._file is None else (self._file, self._reading)
+
+    def names(self, copy: Path) -> dict[str, str]:
+        """What the user calls the files of a copy."""
+        return dict.fromkeys(map(str, [*copy.iterdir(), copy]), self.title)
+
+    def copy(self, folder: Path, feedback: QgsProcessingFeedback, share: float) -> tuple[str, Reading]:
+        """Progress runs from 0 to `share`."""
         if self.fetch.online:
             feedback.pushInfo(tr("Fetching {:.2f} km² of {}.").format(self.fetch.km2, self.title))
             if reminder := terms_reminder():
                 feedback.pushWarning(reminder)
                 QgsSettings().setValue(TERMS_SETTING, True)
-        for_copy = request([str(copy)], Reading(pixel_size_m=self._reading.pixel_size_m))
-        self.fetch.save(copy, feedback, share := 5 if for_copy.trains else 50)
-        names = {**names, **dict.fromkeys(map(str, [*copy.iterdir(), copy]), self.title)}
-        return ask(for_copy, feedback, names, share)
+        self.fetch.save(folder, feedback, share)
+        return str(folder), Reading(pixel_size_m=self._reading.pixel_size_m)
 
 
 def _shown_bands(layer: QgsRasterLayer) -> list[int]:

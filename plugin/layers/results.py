@@ -7,13 +7,23 @@ import uuid
 from itertools import count
 from pathlib import Path
 
-from qgis.core import QgsProject, QgsVectorLayer
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsProject,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+)
 
-from ..branding import apply_style, profile_folder
+from ..branding import profile_folder
+from .styles import apply_style
 
 GROUP = "Rooftrace"
 IMAGERY_PROPERTY = "rooftrace/imagery"
 """On a layer of buildings: the id of the layer that they were detected in."""
+DATES_PROPERTY = "rooftrace/dates"
+"""On a layer of changes: the ids of the earlier and the later layer, one on each line."""
+BUILDING_FIELDS = {"confidence": "double", "area_m2": "double", "size_class": "string", "origin": "string"}
 
 
 def new_file(name: str) -> Path:
@@ -27,6 +37,15 @@ def new_file(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def empty_file(name: str, crs: QgsCoordinateReferenceSystem, fields: dict[str, str]) -> str:
+    """For polygons."""
+    model = QgsVectorLayer("Polygon?" + "&".join(f"field={key}:{kind}" for key, kind in fields.items()), "", "memory")
+    path, options = str(new_file(name)), QgsVectorFileWriter.SaveVectorOptions()
+    options.layerName = "buildings" if fields else "area"
+    QgsVectorFileWriter.create(path, model.fields(), model.wkbType(), crs, QgsCoordinateTransformContext(), options)
+    return path
+
+
 def _made_writable(folder: Path) -> bool:
     """By trying, since `os.access` ignores Windows' ACLs."""
     try:
@@ -38,10 +57,12 @@ def _made_writable(folder: Path) -> bool:
     return True
 
 
-def add_layer(source: str, name: str, style: str) -> QgsVectorLayer:
+def add_layer(source: str, name: str, style: str, properties: dict[str, str] | None = None) -> QgsVectorLayer:
     project = QgsProject.instance()
     names = (f"{name} ({number})" if number > 1 else name for number in count(1))
     layer = QgsVectorLayer(source, next(free for free in names if not project.mapLayersByName(free)), "ogr")
+    for key, value in (properties or {}).items():
+        layer.setCustomProperty(key, value)
     apply_style(layer, style)
     project.addMapLayer(layer, False)
     root = project.layerTreeRoot()

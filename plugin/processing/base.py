@@ -33,13 +33,14 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ..branding import apply_style, icon, tr
+from ..branding import icon, tr
 from ..engine import environment
 from ..engine.child import Cancelled
 from ..engine.requests import Device, Quality
 from ..engine.wording import option_titles
 from ..layers.features import Snapshot, write_geometries
 from ..layers.imagery import Imagery
+from ..layers.styles import apply_style
 
 Parameters = dict[str, Any]
 POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
@@ -115,7 +116,11 @@ class Algorithm(QgsProcessingAlgorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         self.take(parameters, context)
-        inputs = (each.name() for each in self.parameterDefinitions() if each.type() in ("source", "vector", "raster"))
+        inputs = (
+            each.name()
+            for each in self.parameterDefinitions()
+            if each.type() in ("source", "vector", "raster", "layer")
+        )
         layers = (
             self.parameterAsLayer(parameters, name, context) or self.parameterAsVectorLayer(parameters, name, context)
             for name in inputs
@@ -235,7 +240,7 @@ class ImageryAlgorithm(Algorithm):
         self.quality: Quality = self.choice(parameters, "QUALITY", context, Quality)
         self.device: Device = self.choice(parameters, "DEVICE", context, Device)
         pixel_size_m = self.parameterAsDouble(parameters, "PIXEL_SIZE", context) or None
-        bands = _bands(self.parameterAsString(parameters, "BANDS", context), layer.bandCount())
+        bands = band_numbers(self.parameterAsString(parameters, "BANDS", context), layer.bandCount())
         self.imagery = Imagery(layer, self.within, bands, pixel_size_m)
 
     def area_file(self, scratch: Path, feedback: QgsProcessingFeedback) -> dict[str, str]:
@@ -245,7 +250,7 @@ class ImageryAlgorithm(Algorithm):
         return {write_geometries(scratch / "area.gpkg", [self.within], self.crs, feedback): tr("the map")}
 
 
-def _bands(text: str, count: int) -> list[int]:
+def band_numbers(text: str, count: int) -> list[int]:
     words = re.findall(r"[^\s,;]+", text)
     if len(words) not in (0, 1, 3) or not all(word.isdecimal() and 0 < int(word) <= count for word in words):
         raise QgsProcessingException(

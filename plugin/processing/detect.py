@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qgis.core import (
     QgsProcessingContext,
+    QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingOutputVectorLayer,
@@ -14,6 +15,7 @@ from qgis.core import (
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorDestination,
 )
@@ -35,7 +37,8 @@ class Detect(ImageryAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Finds the buildings in aerial, drone or satellite imagery with pixels of 1 m or finer. Each footprint "
-            "gets its confidence, area, size class and region. With an area, the buildings that touch it are found, "
+            "gets its confidence, area, size class and region, and with a surface model its height. "
+            "With an area, the buildings that touch it are found, "
             "whole. An online layer (XYZ, WMS, WMTS) needs an area. The imagery stays on this computer."
         )
 
@@ -45,6 +48,8 @@ class Detect(ImageryAlgorithm):
         self.addParameter(QgsProcessingParameterString("REGION", tr("Region"), "auto", optional=True))
         self.addParameter(QgsProcessingParameterEnum("OUTLINES", tr("Outlines"), outline_titles(), defaultValue=0))
         self.addParameter(QgsProcessingParameterBoolean("ROADS", option_titles()["roads"], False))
+        for name, title in (("SURFACE", option_titles()["surface"]), ("TERRAIN", tr("Terrain model"))):
+            self.addParameter(QgsProcessingParameterRasterLayer(name, title, optional=True))
         self.add_shared_options()
         self.add_advanced(
             QgsProcessingParameterFile("MODEL", tr("Model file"), optional=True, fileFilter=model_files()),
@@ -62,6 +67,15 @@ class Detect(ImageryAlgorithm):
         self.addParameter(QgsProcessingParameterFileDestination("PREVIEW", tr("Preview"), pictures, None, True, False))
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of buildings")))
         self.addOutput(QgsProcessingOutputVectorLayer("ROAD_LINES", tr("Roads")))
+
+    def take(self, parameters: Parameters, context: QgsProcessingContext) -> None:
+        super().take(parameters, context)
+        self._elevations = {}
+        for name in filter(parameters.get, ("SURFACE", "TERRAIN")):
+            layer = self.parameterAsRasterLayer(parameters, name, context)
+            if layer is None or layer.providerType() != "gdal":
+                raise QgsProcessingException(tr("An elevation model must be a file. Export it as a GeoTIFF."))
+            self._elevations[name.lower()] = layer.source().partition("|")[0]
 
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
@@ -82,6 +96,7 @@ class Detect(ImageryAlgorithm):
                 roads=roads,
                 model=self.parameterAsFile(parameters, "MODEL", context) or None,
                 scheduler=self.parameterAsString(parameters, "SCHEDULER", context) or None,
+                **self._elevations,
             )
             return requests.Detect(
                 images, output, options, next(iter(area), None), probability, preview, self.originals

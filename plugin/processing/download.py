@@ -9,6 +9,7 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
+    QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
 )
 
@@ -23,15 +24,18 @@ class Download(Algorithm):
         return "download"
 
     def displayName(self) -> str:
-        return tr("Download the large model")
+        return tr("Download a model")
 
     def shortHelpString(self) -> str:
         return tr(
-            "Fetches the pretrained encoder that the best quality needs, once, from huggingface.co or from a folder. "
-            "A download that was stopped goes on. Then it measures how long a square kilometre takes on this computer."
+            "Fetches what the best quality or clicks need, once, from huggingface.co or from a folder. A download that "
+            "was stopped goes on. For the best quality, it then measures how long a square kilometre takes here."
         )
 
     def initAlgorithm(self, config: Parameters | None = None) -> None:
+        self.addParameter(
+            QgsProcessingParameterEnum("WHAT", tr("For"), [tr("Best quality"), tr("Clicks")], defaultValue=0)
+        )
         folder = QgsProcessingParameterFile.Behavior.Folder
         self.addParameter(QgsProcessingParameterFile("FOLDER", tr("Folder to take it from"), folder, optional=True))
         self.addOutput(QgsProcessingOutputString("PATH", tr("Where it is")))
@@ -40,5 +44,7 @@ class Download(Algorithm):
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, scratch: Path
     ) -> Parameters:
-        fetched = ask(requests.Download("best", self.parameterAsFile(parameters, "FOLDER", context) or None), feedback)
-        return {"PATH": fetched["path"], "SECONDS_PER_KM2": ask(requests.Pace("best"), feedback)["seconds_per_km2"]}
+        what = ("best", "clicks")[self.parameterAsEnum(parameters, "WHAT", context)]
+        fetched = ask(requests.Download(what, self.parameterAsFile(parameters, "FOLDER", context) or None), feedback)
+        pace = ask(requests.Pace("best"), feedback)["seconds_per_km2"] if what == "best" else None
+        return {"PATH": fetched["path"], "SECONDS_PER_KM2": pace}

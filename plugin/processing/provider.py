@@ -6,9 +6,12 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..branding import icon
+from .changes import Changes
 from .detect import Detect
 from .download import Download
 from .evaluate import Evaluate
+from .export import Export
+from .outline import Outline
 from .regions import Regions
 from .setup import Setup, Uninstall
 from .teach import Teach
@@ -25,7 +28,7 @@ class Provider(QgsProcessingProvider):
         return icon()
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Detect, Teach, Evaluate, Regions, Download, Setup, Uninstall):
+        for algorithm in (Detect, Outline, Teach, Changes, Export, Evaluate, Regions, Download, Setup, Uninstall):
             self.addAlgorithm(algorithm())
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:

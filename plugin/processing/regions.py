@@ -24,7 +24,7 @@ from ..engine.client import ask
 from ..engine.wording import option_titles
 from .base import Algorithm, Parameters
 
-ACTIONS = ("list", "rename", "remove", "undo", "export", "import", "reteach", "redo")
+ACTIONS = ("list", "rename", "remove", "undo", "export", "import", "reteach", "redo", "to fast", "to best")
 
 
 def clash_titles() -> list[str]:
@@ -60,6 +60,8 @@ class Regions(Algorithm):
             tr("Import"),
             tr("Teach all again"),
             tr("Redo"),
+            tr("Give its lessons to Fast"),
+            tr("Give its lessons to Best"),
         ]
         self.addParameter(QgsProcessingParameterEnum("ACTION", tr("Action"), titles, defaultValue=0))
         self.addParameter(QgsProcessingParameterString("NAME", tr("Region"), optional=True))
@@ -86,7 +88,9 @@ class Regions(Algorithm):
         status = ask(requests.Status(), feedback)
         feedback.pushInfo("\n".join(region["name"] for region in status["regions"]))
         message = (
-            tr("Wrote {}").format(request.path) if isinstance(request, requests.Export) else done.get("message", "")
+            tr("Wrote {}").format(request.path)
+            if isinstance(request, requests.ExportRegions)
+            else done.get("message", "")
         )
         return {"MESSAGE": message, "CLASHES": "\n".join(done.get("clashes", [])), "STATUS": json.dumps(status)}
 
@@ -106,8 +110,10 @@ class Regions(Algorithm):
             "remove": lambda: requests.Remove(filled("NAME")),
             "undo": requests.Undo,
             "redo": requests.Redo,
-            "export": lambda: requests.Export(filled("EXPORT"), only, with_lessons),
-            "import": lambda: requests.Import(filled("IMPORT"), replacing, on_clash, with_lessons),
+            "export": lambda: requests.ExportRegions(filled("EXPORT"), only, with_lessons),
+            "import": lambda: requests.ImportRegions(filled("IMPORT"), replacing, on_clash, with_lessons),
             "reteach": lambda: requests.Reteach(requests.TeachingOptions()),
+            "to fast": lambda: requests.TeachOtherQuality(filled("NAME"), requests.TeachingOptions(quality="fast")),
+            "to best": lambda: requests.TeachOtherQuality(filled("NAME"), requests.TeachingOptions(quality="best")),
         }
         return makers[ACTIONS[self.parameterAsEnum(parameters, "ACTION", context)]]()

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsProcessingOutputBoolean,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
+    QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorLayer,
@@ -62,6 +63,10 @@ class Teach(ImageryAlgorithm):
             )
         )
         self.add_shared_options()
+        held_out = tr("Held-out buildings, before and after")
+        self.addParameter(
+            QgsProcessingParameterFileDestination("VERDICT", held_out, "GeoPackage (*.gpkg)", None, True, False)
+        )
         self.addOutput(QgsProcessingOutputBoolean("KEPT", tr("The model changed")))
         self.addOutput(QgsProcessingOutputNumber("F1_BEFORE", tr("Held-out F1 before")))
         self.addOutput(QgsProcessingOutputNumber("F1_AFTER", tr("Held-out F1 after")))
@@ -80,12 +85,24 @@ class Teach(ImageryAlgorithm):
         hidden = labels.hidden()
         ignore = write_geometries(scratch / "hidden.gpkg", hidden, labels.crs, feedback) if hidden else None
         name = self.parameterAsString(parameters, "NAME", context)
+        verdict = self.parameterAsFileOutput(parameters, "VERDICT", context) or None
         options = requests.TeachingOptions(
             self.parameterAsInt(parameters, "STEPS", context) or None, self.device, self.quality
         )
 
         def request(images: list[str], reading: requests.Reading) -> requests.Teach:
-            return requests.Teach(name, images, shown, options, reading, next(iter(area), None), ignore, labels.title)
+            return requests.Teach(
+                name,
+                images,
+                shown,
+                options,
+                reading,
+                next(iter(area), None),
+                ignore,
+                labels.title,
+                verdict,
+                self.originals,
+            )
 
         # A copy of the imagery must last, for the day when the region is taught again.
         copy, kept = profile_folder() / "lessons" / uuid.uuid4().hex, False
@@ -96,4 +113,7 @@ class Teach(ImageryAlgorithm):
             if not kept:
                 shutil.rmtree(copy, ignore_errors=True)
         feedback.pushInfo(outcome["message"])
-        return {key.upper(): outcome[key] for key in ("kept", "f1_before", "f1_after", "message")}
+        return {
+            "VERDICT": verdict,
+            **{key.upper(): outcome[key] for key in ("kept", "f1_before", "f1_after", "message")},
+        }

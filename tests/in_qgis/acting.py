@@ -117,6 +117,7 @@ def describe(layer):
         "source": layer.source(),
         "crs": layer.crs().authid(),
         "renderer": layer.renderer().type(),
+        "colour": layer.customProperty("rooftrace/colour"),
         "fields": layer.fields().names(),
         "regions": sorted(layer.uniqueValues(layer.fields().lookupField("region"))),
         "filter": layer.subsetString(),

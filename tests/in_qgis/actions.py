@@ -16,6 +16,7 @@ from qgis.core import (
     QgsFeature,
     QgsGeometry,
     QgsNetworkAccessManager,
+    QgsPointXY,
     QgsProcessingException,
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
@@ -25,7 +26,8 @@ from qgis.core import (
     QgsSettings,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtCore import QEvent, QObject, QPoint, QPointF, Qt
+from qgis.PyQt.QtGui import QMouseEvent
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication, QProgressBar, QPushButton
 
@@ -41,6 +43,7 @@ def reset():
     QApplication.sendPostedEvents(None, DEFERRED_DELETIONS)
     for layer in results():
         layer.rollBack()
+    iface.actionPan().trigger()
     project.clear()
     canvas.setRenderFlag(True)
     for name in ("Area", "Quality", "Outlines", "Region"):
@@ -98,7 +101,8 @@ def put(name, what, value):
     assert widget(name).setProperty(what, value)
 
 
-def regions():
+def regions(until=None):
+    wait(lambda: until in (None, widget("Regions").count()), seconds=30)
     return [widget("Regions").item(row).text() for row in range(widget("Regions").count())]
 
 
@@ -180,6 +184,86 @@ def drag(start, end):
     QTest.mousePress(canvas.viewport(), Qt.MouseButton.LeftButton, pos=corners[0])
     QTest.mouseRelease(canvas.viewport(), Qt.MouseButton.LeftButton, pos=corners[1])
     return _bounds(QgsRectangle(*(canvas.getCoordinateTransform().toMapCoordinates(corner) for corner in corners)))
+
+
+def _click_line():
+    return widget("Correct").parent()._outliner.line
+
+
+def _answered():
+    """The messages, once the engine has answered all clicks."""
+    wait(lambda: not _click_line().is_busy)
+    wait(acting.idle)
+    return [item.text() for item in iface.messageBar().items() if item.title() == "Rooftrace"]
+
+
+def wait_for_prepared_view():
+    QTest.qWait(400)
+    wait(lambda: not _click_line().is_preparing)
+
+
+def _mouse(kind, point, button=Qt.MouseButton.NoButton, modifier=Qt.KeyboardModifier.NoModifier):
+    pixel = canvas.getCoordinateTransform().transform(QgsPointXY(*point))
+    QApplication.sendEvent(
+        canvas.viewport(), QMouseEvent(kind, QPointF(pixel.x(), pixel.y()), button, button, modifier)
+    )
+
+
+def gesture(how, *points):
+    """A click or a drag between points of the map. `how` is left, right or shift."""
+    iface.messageBar().clearWidgets()
+    button = Qt.MouseButton.RightButton if how == "right" else Qt.MouseButton.LeftButton
+    modifier = Qt.KeyboardModifier.ShiftModifier if how == "shift" else Qt.KeyboardModifier.NoModifier
+    _mouse(QEvent.Type.MouseButtonPress, points[0], button, modifier)
+    for point in points[1:]:
+        _mouse(QEvent.Type.MouseMove, point)
+    _mouse(QEvent.Type.MouseButtonRelease, points[-1], button, modifier)
+    return _answered()
+
+
+def press(key, pointer=None):
+    iface.messageBar().clearWidgets()
+    if pointer:
+        _mouse(QEvent.Type.MouseMove, pointer)
+    QTest.keyClick(canvas, getattr(Qt.Key, f"Key_{key}"))
+    return _answered()
+
+
+def undo():
+    """As Ctrl+Z does. False if there was nothing to undo."""
+    action = iface.mainWindow().findChild(QObject, "mActionUndo")
+    possible = action.isEnabled()
+    action.trigger()
+    return possible
+
+
+def features(name):
+    def plain(value):
+        return value if isinstance(value, (str, int, float)) else None
+
+    return [
+        {"id": each.id(), "wkt": each.geometry().asWkt(), **{key: plain(each[key]) for key in each.fields().names()}}
+        for each in _layer(name).getFeatures()
+    ]
+
+
+def reshape(name, number, shape):
+    """As QGIS's own tools do."""
+    _layer(name).startEditing()
+    _layer(name).changeGeometry(number, QgsGeometry.fromWkt(shape))
+
+
+def choose_layer(choice, name):
+    widget(choice).setLayer(_layer(name))
+
+
+def visible_layers():
+    return [layer.name() for layer in project.layerTreeRoot().checkedLayers()]
+
+
+def extruded_by(name):
+    properties = _layer(name).renderer3D().symbol().dataDefinedProperties()
+    return next(properties.property(key).field() for key in properties.propertyKeys())
 
 
 def _layer(name):

@@ -14,14 +14,28 @@ from PyQt6 import QtCore, QtGui, QtNetwork, QtWidgets, sip
 
 class LayerComboBox(QtWidgets.QComboBox):
     layerChanged = QtCore.pyqtSignal()
-    setFilters = setLayer = currentLayer = staticmethod(lambda *_: None)
+    setFilters = setLayer = setAllowEmptyLayer = currentLayer = staticmethod(lambda *_: None)
+
+
+class MapTool(QtCore.QObject):
+    deactivated = QtCore.pyqtSignal()
+    setCursor = setAction = canvas = MagicMock()
+
+    def __init__(self, canvas):
+        super().__init__()
 
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 application, window = QtWidgets.QApplication([]), QtWidgets.QMainWindow()
 QtWidgets.QAction = QtGui.QAction  # As qgis.PyQt does.
-core, gui = MagicMock(), MagicMock(QgsMapLayerComboBox=LayerComboBox)
-for name in ("QgsProcessingAlgorithm", "QgsProcessingProvider", "QgsProcessingFeedback", "QgsRasterLayer"):
+core, gui = MagicMock(), MagicMock(QgsMapLayerComboBox=LayerComboBox, QgsMapTool=MapTool)
+for name in (
+    "QgsProcessingAlgorithm",
+    "QgsProcessingProvider",
+    "QgsProcessingFeedback",
+    "QgsRasterLayer",
+    "QgsGeometry",
+):
     setattr(core, name, type(name, (), {"__init__": lambda *_: None, "cancel": lambda _: None}))
 core.QgsProcessingException = Exception
 core.QgsProcessingLayerPostProcessorInterface = object

@@ -15,7 +15,7 @@ from rooftrace.imagery.synthetic import CRS
 from rooftrace.output.pictures import COLOURS
 
 FORMATS = [".gpkg", ".geojson", ".fgb", ".shp", ".parquet"]
-COLUMNS = ["confidence", "area_m2", "size_class", "region", "geometry"]
+COLUMNS = ["confidence", "area_m2", "size_class", "region", "origin", "at_edge", "geometry"]
 
 
 def read(path):

@@ -34,7 +34,7 @@ def test_detect_takes_the_advanced_options(qgis, image, expected, tmp_path):
 
 
 def test_a_missing_download_names_the_algorithm_that_gets_it(qgis, image):
-    assert "'Download the large model'" in qgis.process("detect", INPUT=image, QUALITY=1, OUTPUT=TEMPORARY)["error"]
+    assert "'Download a model'" in qgis.process("detect", INPUT=image, QUALITY=1, OUTPUT=TEMPORARY)["error"]
 
 
 def test_evaluate_gives_scores_and_a_styled_layer(qgis, expected, village, tmp_path):
@@ -58,5 +58,16 @@ def test_qgis_process_detects(qgis, image, expected, tmp_path):
 
 def test_every_algorithm_has_its_help_and_its_dialogs(qgis):
     helps = qgis.open_every_dialog()
-    assert helps.keys() == {"detect", "teach", "evaluate", "regions", "download", "setup", "uninstall"}
+    assert helps.keys() == {
+        "detect",
+        "outline",
+        "changes",
+        "export",
+        "teach",
+        "evaluate",
+        "regions",
+        "download",
+        "setup",
+        "uninstall",
+    }
     assert all(helps.values())

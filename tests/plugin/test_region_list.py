@@ -23,7 +23,9 @@ def test_teaching_takes_unsaved_edits_and_ignores_what_a_filter_hides(qgis, tmp_
     qgis.set_filter("my labels", "fid % 10 != 0")
     qgis.draw_unsaved("my labels", list(truth[:10].geometry.to_wkt()))
     qgis.choose("Area", VISIBLE)
-    assert qgis.click("Teach", "<i>moss")["questions"] == []
+    step = qgis.click("Teach", "<i>moss")
+    assert step["questions"] == []
+    assert {layer["name"][-6:].strip() for layer in step["layers"] if layer["shapes"]} == {"before", "after"}
     assert "held-out" in qgis.get("Outcome")
     assert qgis.regions() == ["general", "<i>moss"]
     [stored] = (qgis.folder / "home/models").glob("*.rooftrace")
@@ -47,6 +49,12 @@ def two_regions(qgis):
 def test_a_region_is_renamed(qgis, two_regions):
     qgis.click("Rename", "-moss")
     assert qgis.regions() == ["general", "-moss", "night"]
+
+
+def test_the_list_follows_what_other_programs_do(qgis, two_regions, monkeypatch):
+    monkeypatch.setenv("ROOFTRACE_HOME", str(qgis.folder / "home"))
+    rooftrace.regions.remove("night")
+    assert qgis.regions(until=2) == ["general", "moss"]
 
 
 def test_a_removal_is_undone_and_redone(qgis, two_regions):

@@ -1,8 +1,10 @@
 """Short teachings on synthetic places."""
 
 import json
+import re
 import shutil
 import subprocess
+from collections import Counter
 
 import geopandas
 import numpy as np
@@ -15,14 +17,16 @@ import commands
 import rooftrace
 from raster_files import pixels, write
 from rooftrace import regions
+from rooftrace.analysis.scores import matched_iou
 from rooftrace.geo.vector_files import read_layer
 from rooftrace.imagery.synthetic import CRS
 from rooftrace.model import store
 from rooftrace.model.architectures import loaded, restored
 from rooftrace.model.channels import BUILDING
+from rooftrace.model.file import save_models
 from rooftrace.model.locations import bundled_path
 from rooftrace.model.model_set import ModelSet, bundled_model
-from rooftrace.options import ReadOptions
+from rooftrace.options import ReadOptions, no_progress
 from rooftrace_training.autoencoder import Autoencoder
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.teaching import phases
@@ -47,7 +51,9 @@ def taught(tmp_path_factory, places):
     folder, (image, labels) = tmp_path_factory.mktemp("taught"), places["moss", 3]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROOFTRACE_HOME", str(folder))
-        done = commands.rooftrace("teach", NAME, image, "--labels", labels, "--steps", STEPS, "--json")
+        done = commands.rooftrace(
+            "teach", NAME, image, "--labels", labels, "--steps", STEPS, "--json", "--verdict", folder / "verdict.gpkg"
+        )
     return folder, [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -75,7 +81,11 @@ def test_teaching_improves_the_region_and_leaves_the_others(taught, places, vill
     assert progress[-1] == {"done": STEPS, "total": STEPS}
     assert outcome["kept"]
     assert outcome["f1_after"] > outcome["f1_before"]
-    assert 0.1 < outcome["held_out"] / outcome["buildings"] < 0.36
+    assert outcome["held_out"] == outcome["buildings"] < 100
+    for when in ("before", "after"):
+        counts = Counter(geopandas.read_file(taught[0] / "verdict.gpkg", layer=when).status)
+        shown = 2 * counts["matched"] / (counts.total() + counts["matched"])
+        assert shown == pytest.approx(outcome[f"f1_{when}"], abs=0.03)
     assert f1(places["moss", 4], model=bundled_path()) < 0.5 < 0.75 < f1(places["moss", 4])
     assert set(rooftrace.detect(places["moss", 4][0]).region) == {NAME}
     ordinary = rooftrace.detect(village / "village.tif")
@@ -101,21 +111,62 @@ def test_teaching_a_name_again_keeps_what_it_had_learnt(places, earlier_imagery)
     assert f1(places["moss", 4]) > 0.7
 
 
-def test_a_result_that_is_no_better_is_not_stored(village):
+def test_a_result_that_is_no_better_is_not_stored_but_can_be_looked_at(village, tmp_path):
     before = store.current_path()
     perfect = rooftrace.detect(village / "village.tif")
-    outcome = rooftrace.teach("same", village / "village.tif", labels=perfect, steps=20)
+    outcome = rooftrace.teach("same", village / "village.tif", labels=perfect, steps=20, verdict=tmp_path / "a.gpkg")
+    assert len(geopandas.read_file(tmp_path / "a.gpkg", layer="before")) == len(perfect)
     assert not outcome.kept
     assert "no better" in str(outcome)
     assert store.current_path() == before
 
 
-def test_a_second_phase_that_harms_old_regions_is_dropped(places):
-    models, outcome = prepared(
-        *places["moss", 3], steps=40, distillation_weight=0, code_weight=0, encoder_rate=3e-3
-    ).run(lambda done, total: None)
+@pytest.fixture
+def grey(places, tmp_path, monkeypatch):
+    """Imagery that the encoder may have to move for, with labels that count as enough."""
+    monkeypatch.setattr(phases, "ENOUGH_BUILDINGS", 30)
+    return write(tmp_path / "grey.tif", pixels(places["moss", 3][0])[1:2]), places["moss", 3][1]
+
+
+def same_encoder(models):
+    return all(np.array_equal(models.models[0].encoder[name], old) for name, old in bundled_model().encoder.items())
+
+
+def test_a_second_phase_that_harms_old_regions_is_dropped(grey):
+    models, outcome = prepared(*grey, steps=40, distillation_weight=0, code_weight=0, encoder_rate=3e-3).run(
+        no_progress
+    )
     assert outcome.second_phase == "harmful"
-    assert all(np.array_equal(models.models[0].encoder[name], old) for name, old in bundled_model().encoder.items())
+    assert 0.1 < outcome.held_out / outcome.buildings < 0.36
+    assert same_encoder(models)
+
+
+def test_a_second_phase_that_is_kept_moves_the_encoder_and_spares_the_old_regions(grey, village, monkeypatch):
+    monkeypatch.setattr(phases, "MIN_SECOND_PHASE_GAIN", -1)  # So short a lesson gains by chance.
+    models, outcome = prepared(*grey, steps=60, encoder_rate=1e-4).run(no_progress)
+    assert (outcome.kept, outcome.second_phase) == (True, "kept")
+    assert not same_encoder(models)
+    save_models(models.models, path := store.models_folder() / "moved")
+    before, after = (
+        rooftrace.detect(village / "village.tif", model=x, region="general") for x in (bundled_path(), path)
+    )
+    assert rooftrace.evaluate(after, before)["f1"] > 0.97
+
+
+def test_the_encoder_is_left_alone_on_ordinary_imagery(taught):
+    assert taught[1][-1]["second_phase"] == "skipped"
+    assert same_encoder(store.current_models())
+
+
+def test_labels_that_lie_off_the_roofs_are_moved_onto_them(village, tmp_path):
+    truth = geopandas.read_file(village / "truth.gpkg")
+    truth.translate(2.8, -2.1).to_file(tmp_path / "aside.gpkg")
+    true, aside = (
+        prepared(village / "village.tif", x, steps=20) for x in (village / "truth.gpkg", tmp_path / "aside.gpkg")
+    )
+    assert not true.sites[0].offsets.size
+    assert np.median(matched_iou(aside.sites[0].labels, true.sites[0].labels)) > 0.9
+    assert re.search(r"moved 2\.[6-9] m west and (1\.9|2\.[0-3]) m north", str(aside.run(no_progress)[1]))
 
 
 def test_the_code_loss_holds_the_old_regions_codes(places):
@@ -225,7 +276,9 @@ def test_the_large_model_is_taught_beside_the_small_one(places, downloaded, capl
     fast = rooftrace.detect(image)
     assert rooftrace.detect(image, quality="best").geom_equals(fast).all()
     assert "taught for the fast model only" in caplog.text
-    assert rooftrace.teach(NAME, image, labels=labels, steps=60, quality="best").kept
+    assert rooftrace.teach(NAME, steps=60, quality="best").kept
+    with pytest.raises(rooftrace.RooftraceError, match="no lesson that best has not had"):
+        rooftrace.teach(NAME, quality="best")
     assert [region["qualities"] for region in regions.describe()["regions"]] == [["fast", "best"]] * 2
     best = rooftrace.detect(image, quality="best")
     assert set(best.region) == {NAME}

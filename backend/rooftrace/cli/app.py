@@ -14,10 +14,13 @@ from typer import Option
 from rooftrace.errors import Message, RooftraceError
 
 from . import regions
+from .changes import changes
 from .demo import demo
 from .detect import detect
 from .download import download
 from .evaluate import evaluate
+from .export import export
+from .outline import outline
 from .reporting import reporter
 from .self_check import self_check
 from .server import serve
@@ -26,7 +29,7 @@ from .teach import teach
 from .train import train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (detect, teach, evaluate, download, status, train, demo):
+for command in (detect, outline, teach, changes, export, evaluate, download, status, train, demo):
     app.command()(command)
 app.add_typer(regions.app, name="regions")
 app.command(hidden=True)(self_check)

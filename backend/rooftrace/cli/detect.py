@@ -5,23 +5,38 @@ from typing import Annotated
 
 from typer import Option
 
-from rooftrace.options import Options, Outlines, Quality
+from rooftrace.options import Options, Outlines
 
 from . import jobs
-from .arguments import AsJson, BandsOption, CrsOption, DeviceOption, Images, Overwrite, PixelSize, read_options
+from .arguments import (
+    AsJson,
+    BandsOption,
+    CrsOption,
+    DeviceOption,
+    Images,
+    ModelOption,
+    Overwrite,
+    PixelSize,
+    QualityOption,
+    RegionOption,
+    VectorsOut,
+    read_options,
+)
 from .reporting import reporter
 
 
 def detect(
     images: Images,
-    output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .fgb, .shp or .parquet file.")],
+    output: VectorsOut,
     area: Annotated[Path | None, Option(help="Polygons. Only buildings that touch them are found.")] = None,
-    region: Annotated[str, Option(help="One of the model's regions. auto goes by the imagery's look.")] = "auto",
-    model: Annotated[Path | None, Option(help="A model file, in place of the current one.")] = None,
+    region: RegionOption = "auto",
+    model: ModelOption = None,
     device: DeviceOption = "auto",
     outlines: Annotated[Outlines, Option(help="Straight walls, or the line as the network sees it.")] = "squared",
-    quality: Annotated[Quality, Option(help="best finds more, is far slower, and needs a download.")] = "fast",
+    quality: QualityOption = "fast",
     roads: Annotated[bool, Option("--roads", help="Also write road centrelines.")] = False,
+    surface: Annotated[str | None, Option(help="A surface model (DSM), to give each building its height.")] = None,
+    terrain: Annotated[str | None, Option(help="A terrain model (DTM). Else the ground around is used.")] = None,
     bands: BandsOption = None,
     crs: CrsOption = None,
     pixel_size: PixelSize = None,
@@ -33,7 +48,8 @@ def detect(
 ) -> None:
     """Find the buildings in imagery."""
     reporter.as_json = as_json
-    options = Options(model, region, device, outlines, quality, roads, read_options(bands, crs, pixel_size), scheduler)
+    reading = read_options(bands, crs, pixel_size)
+    options = Options(model, region, device, outlines, quality, roads, reading, scheduler, surface, terrain)
     with reporter.progress("Detecting") as progress:
         written = jobs.detect(progress, images, output, options, area, probability, preview, overwrite)
     lines = [f"Wrote {count:,} {layer} to {written['paths'][layer]}" for layer, count in written["counts"].items()]

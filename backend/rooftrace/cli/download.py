@@ -13,7 +13,7 @@ from .reporting import reporter
 
 
 def download(
-    what: Annotated[Download, Argument(help="best is the pretrained encoder that --quality best needs.")],
+    what: Annotated[Download, Argument(help="best is for --quality best, and clicks for outline.")],
     folder: Annotated[Path | None, Option("--from", help="Take it from this folder, with no network.")] = None,
     as_json: AsJson = False,
 ) -> None:

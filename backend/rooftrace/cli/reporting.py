@@ -16,7 +16,10 @@ from rooftrace.options import Progress, no_progress
 
 MAX_WARNINGS = 5
 """A folder of a thousand tiles would otherwise say the same thing a thousand times."""
-ACTIONS = {Term.DOWNLOAD_BEST: "`rooftrace download best`", Term.ENABLE_GPU: "pip install '.[gpu]'"}
+ACTIONS = {
+    Term.DOWNLOAD_BEST: "`rooftrace download best`", Term.DOWNLOAD_CLICKS: "`rooftrace download clicks`",
+    Term.ENABLE_GPU: "pip install '.[gpu]'",
+}  # fmt: skip
 
 
 def on_the_command_line(term: Term) -> str:

@@ -4,6 +4,7 @@ A request is a line of JSON, `{"job": name, "arguments": {...}}`. Lines of JSON 
 `{"done", "total"}` and `{"warning"}`, then `{"result"}` or `{"error"}`. A message is a list of texts and `{"term"}`s.
 """
 
+import inspect
 import json
 import logging
 import os
@@ -11,6 +12,7 @@ import queue
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -20,7 +22,7 @@ from rooftrace import regions
 from rooftrace.errors import Message, RooftraceError, Term, UnopenedImage
 from rooftrace.options import OnClash
 
-from . import jobs
+from . import clicks, jobs
 from .reporting import Reporter, reporter
 
 IDLE_S = 15 * 60
@@ -43,10 +45,11 @@ def _import_regions(path: Path, replacing: bool, on_clash: OnClash, with_lessons
 JOBS: dict[str, Callable[..., Any]] = {
     "detect": jobs.detect, "teach": jobs.teach, "reteach": jobs.reteach, "evaluate": jobs.evaluate,
     "download": jobs.download, "pace": jobs.pace, "status": jobs.status, "rename": regions.rename,
-    "remove": regions.remove, "undo": regions.undo, "redo": regions.redo, "export": _export_regions,
-    "import": _import_regions,
+    "remove": regions.remove, "undo": regions.undo, "redo": regions.redo, "export_regions": _export_regions,
+    "import_regions": _import_regions, "outline": jobs.outline, "changes": jobs.changes, "export": jobs.export,
+    "prepare_clicks": clicks.prepare_clicks, "click": clicks.click, "square": clicks.square,
+    "teach_other_quality": jobs.teach_other_quality,
 }  # fmt: skip
-WITH_PROGRESS = ("detect", "teach", "reteach", "download")
 
 
 def serve() -> None:
@@ -79,12 +82,17 @@ def _taken_from_standard_input() -> TextIO:
     return pipe
 
 
+@cache
+def _validating(job: str) -> Callable[..., Any]:
+    return validate_call(JOBS[job])
+
+
 def _answer(job: str, arguments: dict[str, Any]) -> None:
-    if job in WITH_PROGRESS:
+    if "progress" in inspect.signature(JOBS[job]).parameters:
         arguments["progress"] = lambda done, total: _send(done=done, total=total)
     logging.getLogger("rooftrace").addHandler(warnings := _ToPlugin())
     try:
-        _send(result=validate_call(JOBS[job])(**arguments) or {})
+        _send(result=_validating(job)(**arguments) or {})
     except (RooftraceError, OSError) as error:
         _send(error=Message(t"{error}"), unopened=isinstance(error, UnopenedImage))
     finally:

@@ -9,7 +9,6 @@ def status(as_json: AsJson = False) -> None:
     """Show the device, the model and the packages in use, for a bug report."""
     reporter.as_json = as_json
     about = jobs.status()
-    best = "not downloaded" if about["best_download_mb"] else "ready"
-    reporter.result(
-        f"Device: {about['device']}\nModel: {about['model']}\nLarge model: {best}\n{about['packages']}", **about
-    )
+    best, clicks = ("not downloaded" if about[f"{what}_download_mb"] else "ready" for what in ("best", "clicks"))
+    lines = f"Device: {about['device']}", f"Model: {about['model']}", f"Large model: {best}", f"Clicks: {clicks}"
+    reporter.result("\n".join([*lines, about["packages"]]), **about)

@@ -18,6 +18,7 @@ from typing import Any
 
 import geopandas
 import numpy as np
+import pyarrow as pa
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
@@ -53,12 +54,24 @@ class Rows:
     shapes: np.ndarray
     crs: str | None
     layer: str | None = None
-    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    fields: dict[str, pa.Array | pa.ChunkedArray] = field(default_factory=dict)
 
 
 def read_layer(source: Source, role: str = "buildings") -> Layer:
     """A file's only layer, the one that FILE|layername=NAME names, or the one that is named after its `role`."""
     return layer_of(read_rows(source, role, with_fields=False), source)
+
+
+def holds_layer(source: str) -> bool:
+    """Of a file that may also be a raster."""
+    path = Input.named(source).path
+    if path.suffix.lower() in {*LAYER_SUFFIXES, *JSON_LINES, *TABLE_SUFFIXES, ".json", ".gz"} - {".gpkg"}:
+        return True
+    try:
+        with _configured():
+            return path.is_file() and any(kind for _, kind in pyogrio.list_layers(path))
+    except DataSourceError:
+        return False
 
 
 def layer_of(rows: Rows, source: Source) -> Layer:
@@ -153,7 +166,7 @@ def _read(path: Path, name: str, wanted: str | None, role: str, with_fields: boo
         return _json_lines(path, with_fields)
     if suffix in TABLE_SUFFIXES:
         shapes, crs, fields = read_table(path, name, with_fields)
-        return Rows(shapes, crs, None, fields)
+        return Rows(shapes, crs, None, {title: pa.array(cells, pa.string()) for title, cells in fields.items()})
     if suffix in (".osm", ".pbf"):
         selection = _OSM_SELECTIONS.get(role, _OSM_SELECTIONS["buildings"])
         return _by_gdal(path, with_fields, sql=f"SELECT * FROM {selection}")  # nosec B608
@@ -170,26 +183,47 @@ def _read(path: Path, name: str, wanted: str | None, role: str, with_fields: boo
 
 def rows_of(table: geopandas.GeoDataFrame, with_fields: bool) -> Rows:
     others = [column for column in table.columns if with_fields and table[column].dtype.name != "geometry"]
-    fields = {str(column): table[column].to_numpy() for column in others}
+    fields = {str(column): _as_arrow(table[column]) for column in others}
     return Rows(np.asarray(table.geometry.values), table.crs and table.crs.to_wkt(), None, fields)
+
+
+def _as_arrow(column: Any) -> pa.Array:
+    try:
+        return _plain(pa.array(column, from_pandas=True))
+    except pa.ArrowException:  # Texts among numbers, or objects.
+        return pa.array(column.astype("string"), pa.string())
+
+
+def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """In a type that every format can take."""
+    if pa.types.is_dictionary(column.type):
+        return _plain(column.cast(column.type.value_type))
+    return column.cast(pa.string()) if column.type in (pa.null(), pa.large_string()) else column
+
+
+def _fields(path: Path | str, where: dict[str, Any]) -> dict[str, pa.ChunkedArray]:
+    """Through Arrow, which keeps whole numbers whole beside empty cells. A table's key counts as a field."""
+    meta, table = pyogrio.read_arrow(path, read_geometry=False, return_fids=True, **where)
+    unnamed = meta["fid_column"] in ("OGC_FID", "") and table.column_names[0] == meta["fid_column"]
+    columns = list(zip(table.column_names, table.columns, strict=True))[unnamed:]
+    return {name: _plain(column) for name, column in columns}
 
 
 def _by_gdal(path: Path | str, with_fields: bool, **where: Any) -> Rows:
     # Not through Arrow, which ends a GML or DXF file silently where it is cut.
-    meta, _, wkb, columns = pyogrio.raw.read(path, columns=None if with_fields else [], **where)
+    meta, _, wkb, _ = pyogrio.raw.read(path, columns=[], **where)
     if wkb is None:
         raise ValueError("it has no geometry")
     # "Undefined" is a GeoPackage's way of having no CRS.
     crs = None if not meta["crs"] or CRS(meta["crs"]).name.startswith("Undefined") else meta["crs"]
     layer = where["layer"] if isinstance(where.get("layer"), str) else None
-    return Rows(from_wkb(wkb), crs, layer, dict(zip(meta["fields"], columns, strict=True)))
+    return Rows(from_wkb(wkb), crs, layer, _fields(path, where) if with_fields else {})
 
 
 def _joined(parts: list[Rows]) -> Rows:
-    fields = {
-        name: np.concatenate([part.fields.get(name, np.full(len(part.shapes), None)) for part in parts])
-        for name in dict.fromkeys(name for part in parts for name in part.fields)
-    }
+    tables = [pa.table(part.fields) for part in parts]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    fields = dict(zip(table.column_names, table.columns, strict=True))
     return Rows(np.concatenate([part.shapes for part in parts]), parts[0].crs, None, fields)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -30,7 +30,7 @@ class Layer:
     name: str
     shapes: np.ndarray
     crs: str | None
-    rows: np.ndarray | None = None
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     source: Input | None = None
 
     @classmethod
@@ -77,7 +77,7 @@ class Layer:
     def as_area(self) -> Layer:
         if not len(areas := polygons(self.shapes)):
             raise RooftraceError(f"{self.name} holds no polygons, so it marks no area. Draw the area as a polygon.")
-        return replace(self, shapes=areas, rows=None)
+        return replace(self, shapes=areas, rows=self.rows[:0])
 
     def frame_beside(self, other: Frame) -> Frame:
         """Without a CRS, it is in the frame of the data that it goes with, or else in degrees if those fit better."""

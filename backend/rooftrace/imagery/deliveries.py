@@ -39,7 +39,7 @@ class Entry:
 
 def list_rasters(sources: Iterable[Source]) -> list[Entry]:
     entries: dict[str, Entry] = {}
-    for source in map(os.fspath, sources):
+    for source in (os.fspath(each) for each in sources):
         check_name(source)
         if not (os.path.isdir(source) or _is_archive(source)):
             entries[source] = Entry((source,))
@@ -57,6 +57,13 @@ def list_rasters(sources: Iterable[Source]) -> list[Entry]:
     if not entries:
         raise RooftraceError("No image was given. Name a raster, a folder of rasters or a URL.")
     return list(entries.values())
+
+
+def holds_rasters(source: str) -> bool | None:
+    """None unless it is a folder or an archive, or has a raster's name."""
+    if os.path.isdir(source) or _is_archive(source):
+        return any(_inside(source))
+    return True if PurePath(source).suffix.lower() in RASTER_SUFFIXES else None
 
 
 def band_groups(entries: Iterable[Entry]) -> list[list[Entry]]:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 from rasterio import Affine
@@ -37,6 +38,12 @@ class Georeference:
             return _apply(~self.placement, points)
         with GCPTransformer(self.placement) as fit:
             return np.column_stack(fit.rowcol(*points.T, op=np.positive)[::-1])
+
+    def on_grid(self, outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+        """From pixels of the raster to those of the grid."""
+        return shapely.transform(
+            shapely.segmentize(outline, 4096), lambda at: grid.from_map(self.frame, self.to_map(at))
+        )
 
     def longitude(self, pixel: np.ndarray) -> float | None:
         """None without a CRS; not finite where the coordinates are impossible in their CRS."""

@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +19,38 @@ from .strips import Strips
 
 NO_DATA_GREY = 115
 """What the network sees where there is no imagery, in training and in detection."""
+
+
+class Placement(NamedTuple):
+    """The `part` of a file that a window needs, which is read `step` times smaller, as `shrunk`.
+
+    `warp` leads from the window's pixels to those, of which there are `density` to one.
+    """
+
+    part: Window
+    shrunk: Window
+    step: int
+    warp: np.ndarray
+    density: float
+
+
+def placement(georeference: Georeference, extent: Window, grid: Grid, window: Window) -> Placement | None:
+    # Over a block, any projection is affine to within millimetres, and OpenCV warps far faster than GDAL.
+    height, width = window.shape
+    corners = np.array([[0, 0], [width, 0], [0, height], [width, height]], float)
+    in_file = georeference.to_pixels(grid.to_map(georeference.frame, corners + (window.left, window.top)))
+    warp = np.linalg.lstsq(np.column_stack([corners, np.ones(4)]), in_file)[0].T
+    # GDAL shrinks by a whole factor, from the overviews where there are any, and the warp does the rest.
+    density = np.linalg.norm(warp[:, :2], axis=1).min()
+    step = max(1, min(int(density + 0.3), *extent.shape))
+    whole_steps = Window(0, 0, extent.bottom // step * step, extent.right // step * step)
+    part = Window.around(*in_file.min(axis=0), *in_file.max(axis=0)).grown(3 * step).snapped(step) & whole_steps
+    if not part:
+        return None
+    warp[:, 2] -= part.left, part.top
+    warp /= step
+    warp[:, 2] += warp[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres, GDAL from corners.
+    return Placement(part, Window(*(side // step for side in astuple(part))), step, warp, density / step)
 
 
 @dataclass(eq=False)
@@ -45,27 +78,13 @@ class Raster:
 
     def coverage(self, grid: Grid) -> shapely.Geometry:
         """The raster's outline in pixels of the grid."""
-        outline = shapely.segmentize(self.outline, 4096)
-        return shapely.transform(
-            outline, lambda at: grid.from_map(self.georeference.frame, self.georeference.to_map(at))
-        )
+        return self.georeference.on_grid(self.outline, grid)
 
     def read(self, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
         """The window's RGB picture and its mask of valid pixels, or None where it has no valid pixel."""
-        # Over a block, any projection is affine to within millimetres, and OpenCV warps far faster than GDAL.
-        height, width = window.shape
-        corners = np.array([[0, 0], [width, 0], [0, height], [width, height]], float)
-        on_map = grid.to_map(self.georeference.frame, corners + (window.left, window.top))
-        in_file = self.georeference.to_pixels(on_map)
-        warp = np.linalg.lstsq(np.column_stack([corners, np.ones(4)]), in_file)[0].T
-        # GDAL shrinks by a whole factor, from the overviews where there are any, and the warp does the rest.
-        density = np.linalg.norm(warp[:, :2], axis=1)
-        step = max(1, min(int(density.min() + 0.3), *self.extent.shape))
-        whole_steps = Window(0, 0, self.extent.bottom // step * step, self.extent.right // step * step)
-        part = Window.around(*in_file.min(axis=0), *in_file.max(axis=0)).grown(3 * step).snapped(step) & whole_steps
-        if not part:
+        if not (placed := placement(self.georeference, self.extent, grid, window)):
             return None
-        shrunk = Window(*(side // step for side in astuple(part)))
+        part, shrunk, step, warp, density = placed
         with reading(self.name):
             if self.striped:
                 planes = _strips(self, step).read(shrunk)
@@ -79,10 +98,8 @@ class Raster:
         if not valid.all():
             cv2.copyTo(np.full(picture.shape, NO_DATA_GREY, np.uint8), (~valid).view(np.uint8), picture)
 
-        warp[:, 2] -= part.left, part.top
-        warp /= step
-        warp[:, 2] += warp[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres, GDAL from corners.
-        sharp = cv2.INTER_LINEAR if density.min() / step > 1.25 else cv2.INTER_CUBIC
+        height, width = window.shape
+        sharp = cv2.INTER_LINEAR if density > 1.25 else cv2.INTER_CUBIC
         return (
             cv2.warpAffine(picture, warp, (width, height), None, sharp | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE),
             cv2.warpAffine(

@@ -47,15 +47,36 @@ class OpenVinoRuntime:
         return probabilities
 
 
-def _compile(graph: bytes, weights: dict[str, np.ndarray]) -> openvino.CompiledModel:
+class OpenVinoGraph:
+    """Any graph, with several inputs and outputs. An `exact` one runs in float32.
+
+    With `ending_before`, its outputs are what goes into the layers that have those weights.
+    """
+
+    def __init__(
+        self, graph: bytes, weights: dict[str, np.ndarray], exact: bool = False, ending_before: Sequence[str] = ()
+    ) -> None:
+        self._request = _in_turn(_compile, graph, weights, exact, ending_before).create_infer_request()
+
+    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        return list(_in_turn(self._request.infer, inputs).to_tuple())
+
+
+def _compile(
+    graph: bytes, weights: dict[str, np.ndarray], exact: bool = False, ending_before: Sequence[str] = ()
+) -> openvino.CompiledModel:
     core = openvino.Core()
     network = core.read_model(graph)
-    for parameter in network.get_parameters()[1:]:
-        values = weights[parameter.friendly_name.removeprefix("network.")]
-        parameter.output(0).replace(openvino.op.Constant(values.astype(np.float32)).output(0))
-        network.remove_parameter(parameter)
+    readers = {}
+    for parameter in network.get_parameters():
+        if (name := parameter.friendly_name.removeprefix("network.")) != parameter.friendly_name:
+            readers[name] = [each.get_node() for each in parameter.output(0).get_target_inputs()]
+            parameter.output(0).replace(openvino.op.Constant(weights[name].astype(np.float32)).output(0))
+            network.remove_parameter(parameter)
+    if ending_before:
+        network = openvino.Model([readers[name][0].input_value(0) for name in ending_before], network.get_parameters())
     # On ARM the default is float16, in whose narrow range the networks were not trained.
-    if core.get_property("CPU", PRECISION) == openvino.Type.f16:
+    if exact or core.get_property("CPU", PRECISION) == openvino.Type.f16:
         core.set_property("CPU", {PRECISION: openvino.Type.f32})
     return core.compile_model(network, "CPU", SETTINGS)
 

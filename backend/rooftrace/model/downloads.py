@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from rooftrace.errors import RooftraceError, Term, first_line
-from rooftrace.options import Progress
+from rooftrace.options import Download, Progress
 from rooftrace.privacy import without_secrets
 
 from .locations import home
@@ -26,6 +26,10 @@ from .records import Model, Pretrained, Region, Weights, prefixed
 HUB = "https://huggingface.co"
 CHUNK_BYTES = 1 << 20
 TIMEOUT_S = 60
+_NEEDS = {
+    "best": ("The large model needs its pretrained encoder", Term.DOWNLOAD_BEST),
+    "clicks": ("Outlining from clicks and boxes needs SAM 2.1", Term.DOWNLOAD_CLICKS),
+}
 
 
 def path_of(pretrained: Pretrained) -> Path:
@@ -33,14 +37,17 @@ def path_of(pretrained: Pretrained) -> Path:
 
 
 def check_downloaded(model: Model) -> None:
-    if model.pretrained and not path_of(model.pretrained).exists():
-        raise RooftraceError(
-            t"The large model needs its pretrained encoder, a download of {model.pretrained.size_bytes / 1e6:.0f} MB. "
-            t"Get it once with {Term.DOWNLOAD_BEST}."
-        )
+    if model.pretrained:
+        check_fetched(model.pretrained, "best")
 
 
-def pretrained_weights(pretrained: Pretrained) -> Weights:
+def check_fetched(pretrained: Pretrained, what: Download) -> None:
+    if not path_of(pretrained).exists():
+        need, cure = _NEEDS[what]
+        raise RooftraceError(t"{need}, a download of {pretrained.size_bytes / 1e6:.0f} MB. Get it once with {cure}.")
+
+
+def pretrained_weights(pretrained: Pretrained, what: Download = "best") -> Weights:
     """Under the names that they have in the network."""
     path = path_of(pretrained)
     try:
@@ -49,7 +56,7 @@ def pretrained_weights(pretrained: Pretrained) -> Weights:
         return prefixed(pretrained.prefix, load_file(path))
     except (OSError, SafetensorError, ValueError) as error:
         raise RooftraceError(
-            t"The pretrained encoder, {path}, cannot be read ({first_line(error)}). Get it with {Term.DOWNLOAD_BEST}."
+            t"The download {path} cannot be read ({first_line(error)}). Get it again with {_NEEDS[what][1]}."
         ) from None
 
 
@@ -91,7 +98,7 @@ def _fill(part: Path, pretrained: Pretrained, progress: Progress, folder: Path |
                 progress(min(file.tell(), pretrained.size_bytes), pretrained.size_bytes)
     except (OSError, HTTPException, ValueError) as error:
         raise RooftraceError(
-            f"The encoder could not be fetched from {folder or without_secrets(_url(pretrained))} "
+            f"The weights could not be fetched from {folder or without_secrets(_url(pretrained))} "
             f"({without_secrets(first_line(error))}). Check the connection, the proxy and the free disk space, "
             "then try again: it goes on where it stopped."
         ) from None

@@ -3,8 +3,10 @@
 __lazy_modules__ = ["pyarrow.parquet", "pyogrio", "pyogrio.errors"]
 
 import json
+import logging
 import tempfile
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -12,6 +14,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyogrio
 import shapely
@@ -21,33 +24,46 @@ from pyproj import CRS
 
 from rooftrace.errors import RooftraceError, Term, first_line
 from rooftrace.files import Claims, finish_all
-from rooftrace.geo.grid import WGS84, Frame
+from rooftrace.geo.grid import WGS84, Frame, transformer
+from rooftrace.geo.vectors import POLYGONS
 
-from .features import LAYER_FIELDS, Features
+from .features import Features, Records
 from .geopackage import GeoPackageOutput
+from .spreadsheets import write_csv, write_xlsx
+
+log = logging.getLogger(__name__)
 
 DRIVERS = {
     ".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile",
-    ".parquet": "Parquet", ".geoparquet": "Parquet",
+    ".parquet": "Parquet", ".geoparquet": "Parquet", ".csv": "CSV", ".xlsx": "XLSX",
 }  # fmt: skip
-GEOMETRY_TYPES = {"buildings": "Polygon", "roads": "LineString", "comparison": "Polygon"}
+SPREADSHEETS = {"CSV": write_csv, "XLSX": write_xlsx}
 GDAL_OPTIONS: dict[str, dict[str, dict[str, str]]] = {
     # The GDAL in QGIS 3.22 warns about later versions of GeoPackage.
     "GPKG": {"dataset_options": {"VERSION": "1.2"}},
     # RFC 7946 cuts at the antimeridian. Rounding would move shared walls apart.
     "GeoJSON": {"layer_options": {"RFC7946": "YES", "COORDINATE_PRECISION": "14"}},
 }
-BATCHES_PER_ROW_GROUP = 200
+BATCH_ROWS, BATCHES_PER_ROW_GROUP = 500, 200
 
 
 class VectorOutput:
-    """A GeoPackage takes all layers. In other formats, `roads` goes into NAME_roads beside the buildings."""
+    """A GeoPackage takes all layers. In other formats, `roads` goes into NAME_roads beside the buildings.
 
-    def __init__(self, path: Path, layers: list[str], frame: Frame, claims: Claims) -> None:
+    A layer that holds a user's own shapes, of whatever kind, is claimed with them as `samples`.
+    """
+
+    def __init__(
+        self, path: Path, schemas: Mapping[str, pa.Schema], frame: Frame, claims: Claims,
+        samples: np.ndarray | None = None, also: str = "",
+    ) -> None:  # fmt: skip
         if path.suffix.lower() not in DRIVERS:
-            raise RooftraceError(f"{path} does not end in a format's extension. Use one of: {', '.join(DRIVERS)}.")
-        self._driver = DRIVERS[path.suffix.lower()]
-        self._frame = Frame(WGS84) if self._driver == "GeoJSON" else frame
+            known = ", ".join(filter(None, [*DRIVERS, also]))
+            raise RooftraceError(f"{path} does not end in a format's extension. Use one of: {known}.")
+        self._driver, self._schemas, layers = DRIVERS[path.suffix.lower()], schemas, list(schemas)
+        self._in_degrees = self._driver == "GeoJSON" or (self._driver in SPREADSHEETS and frame.crs is not None)
+        self._frame = Frame(WGS84) if self._in_degrees else frame
+        self._kinds = {layer: "LineString" if layer == "roads" else _kind_of(samples) for layer in layers}
         if self._driver == "GeoJSON" and frame.crs is None:
             raise RooftraceError(
                 t"{path} must be in WGS 84, and the image has no CRS. Give one with {Term.CRS}, or write a .gpkg file."
@@ -58,7 +74,7 @@ class VectorOutput:
         }
         self._package = GeoPackageOutput(path, layers, claims) if self._driver == "GPKG" else None
         self._files = {layer: claims.claim(file) for layer, file in self.paths.items() if not self._package}
-        self.counts = dict.fromkeys(layers, 0)
+        self.counts, self._filled = dict.fromkeys(layers, 0), dict.fromkeys(layers, 0)
         self._open = ExitStack()
 
     def __enter__(self) -> VectorOutput:
@@ -67,7 +83,7 @@ class VectorOutput:
         self._spools = {}
         for layer, path in self.paths.items():
             self._spools[layer] = self._open.enter_context(tempfile.TemporaryFile(dir=path.parent))
-        self._writers = {layer: pa.ipc.new_stream(spool, _schema(layer)) for layer, spool in self._spools.items()}
+        self._writers = {layer: pa.ipc.new_stream(spool, self._schema(layer)) for layer, spool in self._spools.items()}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -75,12 +91,35 @@ class VectorOutput:
 
     def add(self, features: Features) -> None:
         self._loading.result()
-        frame = self._frame
-        if self._driver == "GeoJSON":  # Were GDAL to reproject, nothing would check that the result is valid.
-            frame = Frame(WGS84, near_x=features.grid.meridian)
-        columns = features.fields | {"geometry": shapely.to_wkb(features.in_frame(frame))}
-        self._writers[features.layer].write(pa.record_batch(columns, _schema(features.layer)))
-        self.counts[features.layer] += len(features.shapes)
+        # Were GDAL to reproject, nothing would check that the result is valid.
+        frame = Frame(WGS84, near_x=features.grid.meridian) if self._in_degrees else self._frame
+        self._add(features.records(frame, self._schemas[features.layer]))
+
+    def write(self, records: Records) -> None:
+        """A whole layer, from start to finish."""
+        shapes = records.shapes
+        if self._in_degrees:
+            shapes = shapely.transform(shapes, transformer(records.frame.crs, WGS84).transform, interleaved=False)
+        if self._kinds[records.layer] == "MultiPolygon":
+            single = shapely.get_type_id(shapes := shapes.copy()) == shapely.GeometryType.POLYGON
+            shapes[single] = shapely.multipolygons(shapes[single, None])
+        with self:
+            self._loading.result()
+            for start in range(0, len(shapes), BATCH_ROWS):
+                part = shapes[start : start + BATCH_ROWS], records.table.slice(start, BATCH_ROWS)
+                self._add(Records(records.layer, self._frame, *part))
+            self.finish()
+
+    def _add(self, records: Records) -> None:
+        shapes = pa.array(shapely.to_wkb(records.shapes, flavor="iso"), pa.binary())
+        self._writers[records.layer].write(
+            table := pa.table([*records.table.columns, shapes], schema=self._schema(records.layer))
+        )
+        self.counts[records.layer] += len(shapes)
+        self._filled[records.layer] += _filled(table)
+
+    def _schema(self, layer: str) -> pa.Schema:
+        return self._schemas[layer].append(pa.field("geometry", pa.binary()))
 
     def finish(self) -> None:
         for writer in self._writers.values():
@@ -101,15 +140,22 @@ class VectorOutput:
         self._spools[layer].seek(0)
         batches = pa.ipc.open_stream(self._spools[layer])
         if self._driver == "Parquet":
-            _write_geoparquet(batches, draft, GEOMETRY_TYPES[layer], self._frame.written_crs)
+            _write_geoparquet(batches, draft, self._kinds[layer], self._frame.written_crs)
+            return
+        if self._driver in SPREADSHEETS:
+            SPREADSHEETS[self._driver](batches, draft, self._in_degrees)
             return
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "'crs' was not provided")
+            with warnings.catch_warnings(record=True, action="always") as remarks:
                 pyogrio.write_arrow(
-                    batches, draft, layer, self._driver, "geometry", GEOMETRY_TYPES[layer], self._frame.written_crs,
+                    batches, draft, layer, self._driver, "geometry", self._kinds[layer], self._frame.written_crs,
                     **GDAL_OPTIONS.get(self._driver, {}),
                 )  # fmt: skip
+            for remark in remarks:
+                if (
+                    remark.category is RuntimeWarning
+                ):  # GDAL's, as of a name or a text that a Shapefile has no room for.
+                    log.warning("%s: %s", self.paths[layer].name, remark.message)
             self._read_back(layer, draft)
         except (DataSourceError, DataLayerError) as error:
             raise OSError(first_line(error)) from None
@@ -117,21 +163,36 @@ class VectorOutput:
     def _read_back(self, layer: str, draft: Path) -> None:
         """GDAL writes much on closing a file, and does not report a failure then."""
         with pyogrio.open_arrow(draft, layer=layer if self._driver == "GPKG" else 0, use_pyarrow=True) as (_, back):
-            # A Shapefile whose table was cut off opens without its fields.
-            count = sum(len(batch.drop_null()) for batch in back if batch.num_columns == len(_schema(layer)))
-        if count != self.counts[layer]:
-            raise OSError(f"only {count} of {self.counts[layer]} {layer} were stored")
+            # A Shapefile whose table was cut off opens without its fields, or with empty ones.
+            lost_fields = back.schema.names[:-1] == [] != self._schemas[layer].names and self._driver != "GeoJSON"
+            count, filled = np.sum([(0, 0), *((len(batch), _filled(batch)) for batch in back)], axis=0)
+        if (
+            count != self.counts[layer]
+            or lost_fields
+            or (self._driver == "ESRI Shapefile" and filled < self._filled[layer])
+        ):
+            raise OSError(f"not all of the {self.counts[layer]} {layer} were stored")
         if self._driver == "GPKG" and not pyogrio.read_info(draft, layer)["capabilities"]["fast_spatial_filter"]:
             raise OSError("its spatial index was not stored")
 
 
-def _schema(layer: str) -> pa.Schema:
-    fields = {name: pa.float64() if kind is float else pa.string() for name, kind in LAYER_FIELDS[layer].items()}
-    return pa.schema(fields | {"geometry": pa.binary()})
+def _kind_of(samples: np.ndarray | None) -> str:
+    if samples is None:
+        return "Polygon"
+    kinds = set(shapely.get_type_id(samples).tolist()) - {shapely.GeometryType.MISSING}
+    if shapely.has_z(samples).any() or kinds - set(POLYGONS):
+        return "Unknown"
+    return "MultiPolygon" if shapely.GeometryType.MULTIPOLYGON in kinds else "Polygon"
+
+
+def _filled(rows: pa.Table | pa.RecordBatch) -> int:
+    """How many numbers the first column holds. Texts do not count, since a Shapefile drops empty ones."""
+    return len(rows) - rows[0].null_count if pa.types.is_floating(rows.schema[0].type) else 0
 
 
 def _write_geoparquet(batches: pa.RecordBatchReader, path: Path, geometry_type: str, crs: str | None) -> None:
-    column = {"encoding": "WKB", "geometry_types": [geometry_type], "crs": CRS(crs).to_json_dict() if crs else None}
+    kinds = [] if geometry_type == "Unknown" else [geometry_type]
+    column = {"encoding": "WKB", "geometry_types": kinds, "crs": CRS(crs).to_json_dict() if crs else None}
     about = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
     schema = batches.schema.with_metadata({"geo": json.dumps(about)})
     with ParquetWriter(path, schema) as writer:

@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from rooftrace.analysis.heights import Heights
 from rooftrace.errors import Message, RooftraceError, Term
 from rooftrace.extras import require
-from rooftrace.geo.grid import Window
+from rooftrace.geo.grid import Grid, Window
 from rooftrace.geo.vectors import Layer
+from rooftrace.imagery.elevation import Elevation
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.sources import open_imagery
 from rooftrace.imagery.versions import version_of
@@ -23,9 +25,8 @@ from rooftrace.inference.blocks import Patch
 from rooftrace.inference.prediction import Predictor
 from rooftrace.model.catalogue import catalogue_for
 from rooftrace.model.downloads import check_downloaded
-from rooftrace.model.sizes import size_class
 from rooftrace.options import Options, Progress, Source
-from rooftrace.output.features import Features
+from rooftrace.output.features import Features, schema_of, size_fields
 from rooftrace.vectorize.buildings import confidence
 from rooftrace.vectorize.outlines import Footprints
 from rooftrace.vectorize.roads import RoadMap
@@ -37,9 +38,15 @@ log = logging.getLogger(__name__)
 
 
 class Detection:
-    """Making one checks all the input, quickly. `features` does the work."""
+    """Making one checks all the input, quickly. `features` does the work.
 
-    def __init__(self, images: Iterable[Source], options: Options, area: Layer | None = None) -> None:
+    With `grid`, all the imagery is put on that one. The area is grown by `margin_m`.
+    """
+
+    def __init__(
+        self, images: Iterable[Source], options: Options, area: Layer | None = None, grid: Grid | None = None,
+        margin_m: float = 0.0,
+    ) -> None:  # fmt: skip
         self._options = options
         self._catalogue = catalogue_for(options)
         self._predictor = Predictor(self._catalogue, options.device)
@@ -51,15 +58,23 @@ class Detection:
                 check_downloaded(model)
         mosaics = open_imagery(images, self._catalogue[0].model.inputs.pixel_size_m, options.reading)
         self.rasters = [raster for mosaic in mosaics for raster in mosaic.rasters]
-        self.frame = mosaics[0].frame
-        self.layers = ["buildings", "roads"] if options.roads else ["buildings"]
+        if grid and grid != mosaics[0].grid and (grid.zone is None) == (mosaics[0].grid.zone is None):
+            mosaics = [Mosaic(self.rasters, grid)]
+        self.frame, self.name = mosaics[0].frame, self.rasters[0].name
+        self._heights = _heights_for(options, mosaics)
+        self._level = self._measured = 0
+        self.elevation_inputs = (
+            [file for model in vars(self._heights).values() if model for file in model.inputs] if self._heights else []
+        )
+        self.layers = {"buildings": schema_of("buildings", *["heights"] * bool(self._heights))}
+        self.layers |= {"roads": schema_of("roads")} if options.roads else {}
         if area is None:
             self.sweeps = [Sweep(mosaic) for mosaic in mosaics]
             return
         area = area.as_area()
-        sweeps = (
-            Sweep(mosaic, shapely.union_all(area.on_grid(mosaic.grid, self.frame, mosaic.extent))) for mosaic in mosaics
-        )
+        zones = (shapely.union_all(area.on_grid(mosaic.grid, self.frame, mosaic.extent)) for mosaic in mosaics)
+        margin_px = margin_m / mosaics[0].grid.pixel_size_m
+        sweeps = map(Sweep, mosaics, (zone.buffer(margin_px) if margin_px else zone for zone in zones), strict=True)
         self.sweeps = [sweep for sweep in sweeps if sweep.blocks]
         if not self.sweeps:
             raise RooftraceError(
@@ -88,6 +103,11 @@ class Detection:
             if journal:
                 functions = [partial(journal.recall, index, predict) for index, predict in enumerate(functions)]
             yield from self._features(functions, progress, on_patch)
+        if self._level:
+            log.warning(
+                "%d of %d buildings are level with their ground in %s, and were dropped. If they are real, it is a "
+                "terrain model, or older than they are.", self._level, self._measured, self._heights.surface.name,  # type: ignore[union-attr]
+            )  # fmt: skip
 
     @contextmanager
     def _block_functions(self) -> Iterator[list[BlockFunction]]:
@@ -148,13 +168,30 @@ class Detection:
     def _buildings(self, mosaic: Mosaic, found: Footprints) -> Features:
         regions = self._predictor.regions
         calibrations = np.array([region.calibration for region in regions])
-        area_m2 = (
-            shapely.area(found.polygons) * mosaic.grid.pixel_area_m2(shapely.bounds(found.polygons)[:, 0])
-        ).round(2)
-        fields = {
+        fields = size_fields(found.polygons, mosaic.grid) | {
             "confidence": confidence(found.evidence, calibrations[found.regions]).round(3),
-            "area_m2": area_m2,
-            "size_class": size_class(area_m2),
             "region": np.array([region.name for region in regions], object)[found.regions],
+            "origin": np.full(len(found.polygons), "detected", object),
+            "at_edge": found.at_edge,
         }
-        return Features("buildings", mosaic.grid, found.polygons, fields)
+        if not self._heights:
+            return Features("buildings", mosaic.grid, found.polygons, fields)
+        height_m, ground_m = self._heights.measure(found.polygons, mosaic.grid)
+        fields |= {"height_m": height_m.round(2), "ground_m": ground_m.round(2)}
+        kept = ~self._heights.are_level(height_m)
+        self._level, self._measured = self._level + int((~kept).sum()), self._measured + len(kept)
+        return Features("buildings", mosaic.grid, found.polygons[kept], {k: each[kept] for k, each in fields.items()})
+
+
+def _heights_for(options: Options, mosaics: Sequence[Mosaic]) -> Heights | None:
+    if not options.surface:
+        return None
+    models = [Elevation(source) for source in (options.surface, options.terrain) if source]
+    for model in models:
+        if not any(shapely.intersects(model.coverage(mosaic.grid), mosaic.coverages).any() for mosaic in mosaics):
+            raise RooftraceError(
+                f"{model.name} does not overlap {mosaics[0].rasters[0].name}. Check its place and its CRS."
+            )
+    if options.surface == options.terrain:
+        raise RooftraceError(f"{models[0].name} is given as both surface and terrain. Give it as the surface alone.")
+    return Heights(*models)

@@ -12,7 +12,7 @@ from rooftrace.errors import RooftraceError, Term, first_line
 from rooftrace.files import Claims, Input, Output, clear_drafts, finish_all
 from rooftrace.imagery.versions import inputs_of
 from rooftrace.options import Progress
-from rooftrace.output.features import Features
+from rooftrace.output.features import Features, schema_of
 from rooftrace.output.layers import VectorOutput
 from rooftrace.output.pictures import PREVIEW_SUFFIXES, PROBABILITY_SUFFIXES, Preview, claim_picture, probability_file
 
@@ -37,7 +37,9 @@ class Destinations:
 
 def write_detection(detection: Detection, to: Destinations, progress: Progress) -> VectorOutput:
     """Claim every destination, then do the work. The result says what went where."""
-    claims = Claims(to.overwrite, cache(lambda: [*to.other_inputs, *inputs_of(detection.rasters)]))
+    claims = Claims(
+        to.overwrite, cache(lambda: [*to.other_inputs, *detection.elevation_inputs, *inputs_of(detection.rasters)])
+    )
     vectors = VectorOutput(to.vectors, detection.layers, detection.frame, claims)
     probability = claim_picture(to.probability, PROBABILITY_SUFFIXES, claims) if to.probability else None
     preview = claim_picture(to.preview, PREVIEW_SUFFIXES, claims) if to.preview else None
@@ -48,18 +50,23 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
             t"The rasters lie too far apart for one picture, {picture}. Run them one by one, or choose a part with "
             t"{Term.AREA}."
         )
-    try:
-        with _journal(detection, to) as journal:
-            _write(detection, vectors, probability, preview, progress, journal)
-    except OSError as error:
-        raise RooftraceError(
-            f"The results for {to.vectors} could not be written ({first_line(error)}). Free some disk space."
-        ) from None
+    with writing_to(to.vectors), _journal(detection, to) as journal:
+        _write(detection, vectors, probability, preview, progress, journal)
     return vectors
 
 
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RooftraceError(
+            f"The results for {path} could not be written ({first_line(error)}). Free some disk space."
+        ) from None
+
+
 def write_comparison(comparison: Comparison, path: Path, claims: Claims) -> None:
-    with VectorOutput(path, ["comparison"], comparison.frame, claims) as vectors:
+    with VectorOutput(path, {"comparison": schema_of("comparison")}, comparison.frame, claims) as vectors:
         vectors.add(Features("comparison", comparison.grid, *comparison.verdicts()))
         vectors.finish()
 

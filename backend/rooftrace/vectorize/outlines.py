@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 import shapely
 
@@ -17,25 +18,30 @@ from .squaring import square
 from .tracing import trace
 
 TRACED_TOLERANCE_PX = 0.6
+MIN_CUT_PX = 4
 NEXT_DOOR_PX = 16
 """How far squaring and snapping together can carry two neighbours towards each other."""
 
 
 @dataclass(frozen=True)
 class Footprints:
-    """Valid polygons, each with its row of `buildings.evidence` and the number of the region that found it."""
+    """Valid polygons, each with its row of `buildings.evidence` and the number of the region that found it.
+
+    One that is `at_edge` reaches the end of the imagery, and may go on beyond it.
+    """
 
     polygons: np.ndarray
     evidence: np.ndarray
     regions: np.ndarray
+    at_edge: np.ndarray
 
     @classmethod
     def joined(cls, parts: Iterable[Footprints]) -> Footprints:
-        none = np.empty(0, object), np.empty((0, len(UNCALIBRATED))), np.empty(0, int)
-        return cls(*map(np.concatenate, zip(none, *((p.polygons, p.evidence, p.regions) for p in parts), strict=True)))
+        none = np.empty(0, object), np.empty((0, len(UNCALIBRATED))), np.empty(0, int), np.empty(0, bool)
+        return cls(*map(np.concatenate, zip(none, *(vars(part).values() for part in parts), strict=True)))
 
     def where(self, chosen: np.ndarray) -> Footprints:
-        return Footprints(self.polygons[chosen], self.evidence[chosen], self.regions[chosen])
+        return Footprints(*(column[chosen] for column in vars(self).values()))
 
 
 def outline(sheet: Sheet, regions: Sequence[Region], style: Outlines) -> tuple[Footprints, np.ndarray]:
@@ -48,7 +54,16 @@ def outline(sheet: Sheet, regions: Sequence[Region], style: Outlines) -> tuple[F
     if len(polygons):
         polygons = shapely.transform(polygons, lambda points: points + (window.left, window.top))
         polygons = square(polygons) if style == "squared" else shapely.coverage_simplify(polygons, TRACED_TOLERANCE_PX)
-    return Footprints(polygons, clues[owners], np.full(len(owners), sheet.patch.region)), sheet.pending
+    return Footprints(
+        polygons, clues[owners], np.full(len(owners), sheet.patch.region), _at_edge(sheet)[owners]
+    ), sheet.pending
+
+
+def _at_edge(sheet: Sheet) -> np.ndarray:
+    """For each label. Beside a roof, the probabilities are all 0 only where there is no imagery."""
+    building, edge, _ = cv2.split(sheet.patch.probabilities)
+    beside = cv2.erode(cv2.max(building, edge), np.ones((3, 3), np.uint8), borderValue=0) == 0
+    return np.bincount(sheet.labels[beside & (building > 0)], minlength=len(sheet.finished)) >= MIN_CUT_PX
 
 
 def settled(drawn: Iterable[tuple[Footprints, np.ndarray]]) -> Iterator[Footprints]:

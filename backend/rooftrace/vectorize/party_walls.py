@@ -11,13 +11,14 @@ EXACT_PX = 1e-6
 HAIRLINE_PX = 1e-4
 
 
-def share_walls(polygons: np.ndarray, firm: int = 0) -> np.ndarray:
-    """The smaller of two neighbours gives way, and one with nothing left comes back empty.
+def share_walls(polygons: np.ndarray, firm: int = 0, smaller_first: bool = False) -> np.ndarray:
+    """The smaller of two neighbours gives way, unless `smaller_first`. One with nothing left comes back empty.
 
     The first `firm` polygons fit each other already, and keep their shapes.
     """
     polygons = polygons.copy()
-    rank = np.argsort(np.lexsort((-shapely.area(polygons), np.arange(len(polygons)) >= firm)))
+    sizes = shapely.area(polygons) * (1 if smaller_first else -1)
+    rank = np.argsort(np.lexsort((sizes, np.arange(len(polygons)) >= firm)))
     # Snapping can bring a polygon up to one that was not yet its neighbour.
     pairs = shapely.STRtree(polygons).query(polygons[firm:], "dwithin", NEIGHBOUR_PX + 2 * SNAP_PX) + [[firm], [0]]
     pairs = pairs[:, rank[pairs[0]] > rank[pairs[1]]]

@@ -1,23 +1,33 @@
 """Teaching the current model: the one path for the command line, Python and QGIS."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from rooftrace.errors import RooftraceError
+from rooftrace.files import Claims
 from rooftrace.geo.vectors import Layer
+from rooftrace.imagery.sources import open_imagery
+from rooftrace.imagery.versions import inputs_of
 from rooftrace.inference.devices import DeviceChoice
 from rooftrace.inference.torch_runtime import usable_device
 from rooftrace.model.downloads import check_downloaded
 from rooftrace.model.model_set import Entry, ModelSet
 from rooftrace.model.records import Lesson, checked_name
 from rooftrace.model.store import changing, current_models
-from rooftrace.options import Progress, ReadOptions, Source, TeachingOptions
+from rooftrace.options import Device, Progress, ReadOptions, Source, TeachingOptions
+from rooftrace.output.features import Features, schema_of
+from rooftrace.output.layers import VectorOutput
 from rooftrace.pipeline.outcome import Outcome
+from rooftrace.pipeline.writing import writing_to
+from rooftrace_training.data.tiles import PIXEL_SIZE_M
 
 from .lifelong import Plan
 from .phases import Teaching
 from .sites import stored
+
+NO_OVERWRITING = Claims()
 
 
 def lesson_of(
@@ -42,13 +52,48 @@ def _absolute(source: str) -> str:
     return os.path.abspath(source) if os.path.exists(source) else source
 
 
-def teach(name: str, lesson: Lesson, options: TeachingOptions, progress: Progress) -> Outcome:
-    name = checked_name(name)
+def teach(
+    name: str, lesson: Lesson, options: TeachingOptions, progress: Progress, verdict: Path | None = None,
+    claims: Claims = NO_OVERWRITING,
+) -> Outcome:  # fmt: skip
+    """`verdict` gets the held-out buildings, before and after, also if the result is not kept."""
+    name, schemas = checked_name(name), dict.fromkeys(("before", "after"), schema_of("comparison"))
+    layers = None
+    if verdict:
+        first = open_imagery(lesson.images, PIXEL_SIZE_M, ReadOptions(**lesson.reading))[0]
+        claimed = replace(claims, inputs=lambda: [*claims.inputs(), *inputs_of(first.rasters)])
+        layers = VectorOutput(verdict, schemas, first.frame, claimed)
     with changing() as store:
-        models, outcome = _taught(current_models(), name, lesson, options, progress)
+        models, outcome, features = _run(current_models(), name, lesson, options, progress)
         if outcome.kept:
             store(models)
+    if layers:
+        with writing_to(layers.paths["before"]), layers:
+            for part in features:
+                layers.add(part)
+            layers.finish()
     return outcome
+
+
+def teach_other_quality(name: str, options: TeachingOptions, progress: Progress) -> Outcome:
+    """Give the model of one quality the lessons that a region has had only for the other."""
+    with changing() as store:
+        versions = (models := current_models()).versions(name)
+        had = [lesson for model, region in versions if model.quality == options.quality for lesson in region.lessons]
+        known = [(lesson.images, lesson.labels) for lesson in had]
+        lessons = [
+            each for entry in versions for each in entry.region.lessons if (each.images, each.labels) not in known
+        ]
+        if not lessons:
+            raise RooftraceError(
+                f"The region {name!r} has no lesson that {options.quality} has not had. Give imagery and labels."
+            )
+        models, outcomes = _in_turn(
+            models, name, lessons, options, lambda done, total: progress(done, total * len(lessons))
+        )
+        if kept := [outcome for outcome in outcomes if outcome.kept]:
+            store(models)
+    return (kept or outcomes)[-1]
 
 
 def reteach(options: TeachingOptions, progress: Progress) -> list[str]:
@@ -83,24 +128,35 @@ def reteach(options: TeachingOptions, progress: Progress) -> list[str]:
 def _retaught(models: ModelSet, entry: Entry, options: TeachingOptions, progress: Progress) -> tuple[ModelSet, Outcome]:
     if not entry.region.lessons:
         raise RooftraceError("It was imported, and its imagery and labels are not known.")
-    options, kept = replace(options, quality=entry.model.quality), []
-    for given, lesson in enumerate(entry.region.lessons):
-
-        def overall(done: int, total: int, given: int = given) -> None:
-            progress(given * total + done, total)
-
-        models, outcome = _taught(models, entry.region.name, lesson, options, overall)
-        kept += [outcome] if outcome.kept else []
-    if not kept:
+    options = replace(options, quality=entry.model.quality)
+    models, outcomes = _in_turn(models, entry.region.name, entry.region.lessons, options, progress)
+    if not (kept := [outcome for outcome in outcomes if outcome.kept]):
         raise RooftraceError("Its lessons make the bundled model no better.")
     return models, kept[-1]
 
 
-def _taught(
+def _in_turn(
+    models: ModelSet, name: str, lessons: Sequence[Lesson], options: TeachingOptions, progress: Progress
+) -> tuple[ModelSet, list[Outcome]]:
+    """`progress` gets the steps of all the lessons so far, and those of one."""
+    outcomes = []
+    for given, lesson in enumerate(lessons):
+
+        def overall(done: int, total: int, given: int = given) -> None:
+            progress(given * total + done, total)
+
+        models, outcome, _ = _run(models, name, lesson, options, overall)
+        outcomes.append(outcome)
+    return models, outcomes
+
+
+def _run(
     models: ModelSet, name: str, lesson: Lesson, options: TeachingOptions, progress: Progress
-) -> tuple[ModelSet, Outcome]:
+) -> tuple[ModelSet, Outcome, list[Features]]:
     check_downloaded(models.to_teach(name, options.quality))
-    plan = Plan(options.steps)
-    return DeviceChoice(options.device).run(
-        lambda device: Teaching(models, name, lesson, plan, usable_device(device), options.quality).run(progress)
-    )
+
+    def run_on(device: Device) -> tuple[ModelSet, Outcome, list[Features]]:
+        teaching = Teaching(models, name, lesson, Plan(options.steps), usable_device(device), options.quality)
+        return *teaching.run(progress), teaching.verdict
+
+    return DeviceChoice(options.device).run(run_on)

@@ -12,7 +12,6 @@ GAP_PX = 200
 LABEL_SLACK_PX = 4
 SAME_WITHIN_PX = 2
 MIN_SUSPECT_PX = 40
-HELD_SHARE, MAX_HELD_SHARE = 0.2, 0.35
 HELD_CELL_PX, MIN_HELD_CELLS = 160, 10
 
 
@@ -49,18 +48,21 @@ def without(part: shapely.Geometry, roofs: np.ndarray, labels: np.ndarray) -> sh
     return shapely.difference(part, shapely.difference(rimmed, shapely.union_all(labels)))
 
 
-def held_out(labels: np.ndarray, candidates: np.ndarray, rng: np.random.Generator) -> shapely.Geometry:
-    """Squares of ground with about a fifth of the `candidates`, bent so that no building lies half inside."""
-    centres = shapely.get_coordinates(shapely.point_on_surface(labels[candidates]))
+def folds(labels: np.ndarray, candidates: np.ndarray, count: int, rng: np.random.Generator) -> list[shapely.Geometry]:
+    """Squares of ground, dealt out so that each fold has about as many `candidates`, and cuts no building."""
+    spots = shapely.point_on_surface(labels)
+    centres = shapely.get_coordinates(spots[candidates])
     side = HELD_CELL_PX
     while len(np.unique(centres // side, axis=0)) < MIN_HELD_CELLS and side > 20:
         side //= 2
     cells, counts = np.unique(centres // side, axis=0, return_counts=True)
-    chosen, held = [], 0
+    fold_of, sizes = np.zeros(len(cells), int), np.zeros(count, int)
     for cell in rng.permutation(len(cells)):
-        if held < HELD_SHARE * len(centres) and held + counts[cell] <= MAX_HELD_SHARE * len(centres):
-            chosen.append(cell)
-            held += counts[cell]
-    squares = shapely.union_all(shapely.box(*(cells[chosen] * side).T, *((cells[chosen] + 1) * side).T))
-    inside = candidates & shapely.intersects(squares, shapely.point_on_surface(labels))
-    return shapely.difference(shapely.union_all([squares, *labels[inside]]), shapely.union_all(labels[~inside]))
+        fold_of[cell] = sizes.argmin()
+        sizes[fold_of[cell]] += counts[cell]
+    grounds = []
+    for chosen in (cells[fold_of == fold] for fold in range(count)):
+        squares = shapely.union_all(shapely.box(*(chosen * side).T, *((chosen + 1) * side).T))
+        inside = candidates & shapely.intersects(squares, spots)
+        grounds.append(shapely.union_all([squares, *labels[inside]]).difference(shapely.union_all(labels[~inside])))
+    return grounds

@@ -36,7 +36,7 @@ class Plan:
     distillation_weight: float = 30.0
     code_weight: float = 3000.0
     guarded: bool = True
-    """Whether the second phase must earn its place, and the result too."""
+    """Whether the second phase must earn its place, and the result too. If not, that phase always runs."""
 
 
 class OldRegions:
@@ -114,6 +114,15 @@ def mean_loss(network: Network, batches: Iterable[Batch]) -> float:
 def copied(network: Network) -> Network:
     """The pretrained weights never change, and are shared."""
     return copy.deepcopy(network, {id(each): each for name, each in network.named_parameters() if is_pretrained(name)})
+
+
+@torch.no_grad()
+def averaged(networks: Sequence[Network]) -> Network:
+    """Of networks that began alike, and differ only in their decoders."""
+    mean = copied(networks[0])
+    for own, *all_ in zip(*(each.decoder.parameters() for each in (mean, *networks)), strict=True):
+        own.copy_(torch.stack(all_).mean(0))
+    return mean
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 import torch
 
+from rooftrace.analysis.alignment import Offset
 from rooftrace.errors import RooftraceError
 from rooftrace.inference.prediction import Predictor
 from rooftrace.inference.region_choice import embed, nearest_region
@@ -20,15 +21,16 @@ from rooftrace.model.model_set import ModelSet
 from rooftrace.model.network import Network
 from rooftrace.model.records import AUTO, Lesson, Model, Region
 from rooftrace.options import Progress, Quality
-from rooftrace.pipeline.outcome import Outcome
+from rooftrace.output.features import Features
+from rooftrace.pipeline.outcome import ENOUGH_BUILDINGS, Outcome, SecondPhase
 from rooftrace_training.autoencoder import train_autoencoder
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.data.tiles import Tile
 
-from .labelled_part import held_out
-from .lifelong import OldRegions, Plan, copied, drawn_back, learn, mean_loss
+from .labelled_part import folds
+from .lifelong import OldRegions, Plan, averaged, copied, drawn_back, learn, mean_loss
 from .sites import Site, open_sites
-from .validation import Score, held_buildings, score_before, validate
+from .validation import Trial, calibrated, held_buildings, score, trials_before, trials_of
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +40,11 @@ CROP_PX, CROPS = 160, 6
 MAX_EMBEDDINGS = 768
 ZOOM, ZOOM_UNDER_PIXEL_M, ZOOM_UNDER_ROOF_M2 = 1.5, 0.21, 150
 """Small houses in fine imagery come apart better when the network sees them enlarged."""
-PHASE_SHARES = (0.42, 0.17, 0.37, 0.04)
-"""Of the steps: the decoder alone; the encoder too; the decoder on all labels; the autoencoder."""
+TRIAL_SHARE, ENCODER_SHARE, AUTOENCODER_SHARE = 0.59, 0.17, 0.04
+"""Of the steps: learning with some labels held out, which the encoder's phase is a part of; and the autoencoder."""
+FOLDS, FOLDS_OF_FEW = 5, 3
+"""One of the folds is held out. Of too few buildings to judge by that, each fold is in turn."""
+COARSE_PIXEL_M = 0.8
 MIN_AGREEMENT = 0.975
 MIN_SECOND_PHASE_GAIN = 0.01
 
@@ -47,9 +52,8 @@ MIN_SECOND_PHASE_GAIN = 0.01
 @dataclass(frozen=True)
 class _Candidate:
     network: Network
-    score: Score
     region: Region
-    loss: float
+    trials: list[Trial]
 
 
 class Teaching:
@@ -92,11 +96,12 @@ class Teaching:
         self._region = replace(
             self._region, embeddings=np.array(embeddings, np.float16)[chosen], lessons=(*self._region.lessons, lesson)
         )
-        self.tiles = [
-            pair for site in self._hold_out(earlier) for pair in site.tiles(self._region.zoom, model.inputs.brighten)
-        ]
-        if not held_buildings(self.sites):
+        self._few = self._buildings() < ENOUGH_BUILDINGS
+        self._folds = self._dealt(earlier)
+        if not held_buildings(self._hold_out(0)):
             raise _too_few(lesson)
+        self.verdict: list[Features] = []
+        """Once it has run: the held-out buildings, as the layers `before` and `after`."""
         self._earlier_tiles = [
             tile for site in earlier for tile, _ in site.tiles(self._region.zoom, model.inputs.brighten)
         ]
@@ -128,9 +133,9 @@ class Teaching:
                 self._may_forget = True
         return sites
 
-    def _hold_out(self, earlier: Sequence[Site]) -> list[Site]:
-        """Prefer buildings that no earlier lesson has taught. On shared ground, the new labels hold."""
-        rng = np.random.default_rng(self._plan.seed)
+    def _dealt(self, earlier: Sequence[Site]) -> list[list[shapely.Geometry]]:
+        """Each site's folds. They prefer buildings that no earlier lesson taught. New labels overrule old ones."""
+        rng, dealt = np.random.default_rng(self._plan.seed), []
         for site in self.sites:
             fresh = site.buildings
             sources = {raster.source for raster in site.mosaic.rasters}
@@ -139,8 +144,22 @@ class Teaching:
                     fresh = fresh & ~shapely.intersects(old.part, shapely.point_on_surface(site.labels))
                     old.part = shapely.difference(old.part, site.part)
             candidates = fresh if fresh.sum() >= MIN_BUILDINGS else site.buildings
-            site.held = shapely.intersection(site.part, held_out(site.labels, candidates, rng))
-        return self.sites
+            dealt.append(folds(site.labels, candidates, FOLDS_OF_FEW if self._few else FOLDS, rng))
+        return dealt
+
+    def _hold_out(self, fold: int) -> list[Trial]:
+        """And say how the model did there so far."""
+        for site, grounds in zip(self.sites, self._folds, strict=True):
+            site.held = shapely.intersection(site.part, grounds[fold])
+        zoom, brighten = self._region.zoom, self._model.inputs.brighten
+        self.tiles = [pair for site in self.sites for pair in site.tiles(zoom, brighten)]
+        return trials_before(self.sites)
+
+    def _may_need_encoder(self) -> bool:
+        """The small encoder has little to learn of imagery like its own. A few labels cannot show a gain."""
+        rasters = (raster for site in self.sites for raster in site.mosaic.rasters)
+        unlike = any(len(set(each.encoding.bands.colour)) < 3 or each.pixel_size_m > COARSE_PIXEL_M for each in rasters)
+        return not self._plan.guarded or (not self._few and (unlike or self._model.quality == "best"))
 
     def _crops(self, places: Iterable[list[Tile]], count: int = CROPS, strong: bool = False) -> Crops:
         places = [tiles for tiles in places if tiles]
@@ -156,60 +175,31 @@ class Teaching:
 
     def run(self, progress: Progress) -> tuple[ModelSet, Outcome]:
         """If the outcome is not `kept`, the set has the region as it was before, with the lesson noted."""
-        plan, steps_done = self._plan, count(1)
-        first, second, last, coding = (
-            range(round(plan.steps * sum(PHASE_SHARES[:i])), round(plan.steps * sum(PHASE_SHARES[: i + 1])))
-            for i in range(4)
-        )
-
-        def follow(steps: Iterable[float]) -> None:
-            for _ in steps:
-                progress(next(steps_done), plan.steps)
-
-        held_crops = self._crops([self._only(held=True)])
-        held_batches = [held_crops[step] for step in range(8)]
-        crops = self._crops([self._only(held=False), self._earlier_tiles])
-        start = restored(self._model, self._parent, self._device)
-        network = copied(start)
-        share_back = 0.5 if self._may_forget else 0.2
-
-        def judged(trained: Network) -> _Candidate:
-            network = drawn_back(trained, start.decoder, share_back)
-            score, region = validate(*self._with(network, self._region), self.sites, kind_of(self._device))
-            return _Candidate(network, score, region, mean_loss(network, held_batches))
-
-        follow(learn(network, crops, first, plan.decoder_rate))
-        frozen, frozen_network = judged(network), copied(network)
-
-        # Distorted crops are the nearest thing at hand to the old regions' imagery.
-        distorted = self._crops([[tile for tile, _ in self.tiles]], 2, strong=True)
-        old = OldRegions(self._model, self._device, plan)
-        penalty: Callable[[int], torch.Tensor] | None = None
-        if plan.distillation_weight or plan.code_weight:
-            penalty = lambda step: old.penalty(network.encoder, distorted[step].rgb)  # noqa: E731
-        layers = architecture_of(self._model).adaptable if plan.encoder_layers is None else plan.encoder_layers
-        follow(learn(network, crops, second, plan.decoder_rate / 2, plan.encoder_rate, layers, penalty))
-        moved = judged(network)
-        unseen = torch.cat([distorted[plan.steps + step].rgb for step in range(16)])
-        agreement = old.agreement(network.encoder, unseen)
-
-        harmless = min(agreement.values()) >= MIN_AGREEMENT
-        gains = moved.score.f1 >= frozen.score.f1 + MIN_SECOND_PHASE_GAIN and moved.loss < frozen.loss
-        second_kept = not plan.guarded or (harmless and gains)
-        best, network = (moved, network) if second_kept else (frozen, frozen_network)
-        before = score_before(self.sites)
+        plan, self._progress, self._steps_done = self._plan, progress, count(1)
+        self._start = restored(self._model, self._parent, self._device)
+        moving = round(ENCODER_SHARE * plan.steps) if self._may_need_encoder() else 0
+        trying, coding = round(TRIAL_SHARE * plan.steps), round((1 - AUTOENCODER_SHARE) * plan.steps)
+        before, best = self._teach_decoder(trying - moving, FOLDS_OF_FEW if self._few and not moving else 1)
+        second_phase: SecondPhase = "skipped"
+        agreement = {region.name: 1.0 for region in self._model.regions}
+        if moving:
+            second_phase, moved, changed = self._move_encoder(best, range(trying - moving, trying))
+            best, agreement = (moved, changed) if second_phase == "kept" else (best, agreement)
+        self.verdict = [each.features(name) for name, x in (("before", before), ("after", best.trials)) for each in x]
+        shift = Offset.of(np.concatenate([site.offsets for site in self.sites]))
         outcome = Outcome(
             region=self._region.name,
-            kept=best.score > before or not plan.guarded,
-            f1_before=before.f1,
-            f1_after=best.score.f1,
+            kept=score(best.trials) > score(before) or not plan.guarded,
+            f1_before=score(before).f1,
+            f1_after=score(best.trials).f1,
             buildings=self._buildings(),
-            held_out=held_buildings(self.sites),
+            held_out=held_buildings(before),
             area_m2=round(sum(site.part.area for site in self.sites) * self._model.inputs.pixel_size_m**2),
             area_inferred=self.sites[0].inferred,
             unlabelled_roofs=sum(site.left_out for site in self.sites),
-            second_phase="kept" if second_kept else "no better" if harmless else "harmful",
-            agreement=agreement if second_kept else dict.fromkeys(agreement, 1.0),
+            second_phase=second_phase,
+            agreement=agreement,
+            shift=shift if shift.length_m else None,
         )
         if not outcome.kept:
             unchanged = replace(self._parent, name=self._region.name, embeddings=self._region.embeddings)
@@ -217,12 +207,60 @@ class Teaching:
 
         # The held-out labels have done their job, and are the user's work too.
         crops = self._crops([[tile for tile, _ in self.tiles], self._earlier_tiles])
-        follow(learn(network, crops, last, plan.decoder_rate / 2))
-        network = drawn_back(network, start.decoder, share_back)
-        autoencoder = train_autoencoder(network, crops, range(coding.start, plan.steps + 1))
-        region = replace(best.region, autoencoder=stored_weights(autoencoder))
+        self._follow(learn(best.network, crops, range(trying, coding), plan.decoder_rate / 2))
+        network = self._drawn_back(best.network)
+        autoencoder = train_autoencoder(network, crops, range(coding, plan.steps + 1))
         progress(plan.steps, plan.steps)
-        return self._placed(*self._with(network, region)), outcome
+        return self._placed(
+            *self._with(network, replace(best.region, autoencoder=stored_weights(autoencoder)))
+        ), outcome
+
+    def _teach_decoder(self, steps: int, folds: int) -> tuple[list[Trial], _Candidate]:
+        """With how the model did before. Each fold gets its share of the steps."""
+        before, after, networks = [], [], []
+        for fold in range(folds):
+            before += self._hold_out(fold)
+            networks.append(network := copied(self._start))
+            crops = self._crops([self._only(held=False), self._earlier_tiles])
+            share = range(steps * fold // folds, steps * (fold + 1) // folds)
+            self._follow(learn(network, crops, share, self._plan.decoder_rate))
+            after += self._trials(network)
+        return before, _Candidate(averaged(networks), *calibrated(self._region, after))
+
+    def _move_encoder(self, frozen: _Candidate, steps: range) -> tuple[SecondPhase, _Candidate, dict[str, float]]:
+        """With the old regions' agreement."""
+        plan, network = self._plan, copied(frozen.network)
+        # Distorted crops are the nearest thing at hand to the old regions' imagery.
+        distorted = self._crops([[tile for tile, _ in self.tiles]], 2, strong=True)
+        old = OldRegions(self._model, self._device, plan)
+        penalty: Callable[[int], torch.Tensor] | None = None
+        if plan.distillation_weight or plan.code_weight:
+            penalty = lambda step: old.penalty(network.encoder, distorted[step].rgb)  # noqa: E731
+        layers = architecture_of(self._model).adaptable if plan.encoder_layers is None else plan.encoder_layers
+        crops = self._crops([self._only(held=False), self._earlier_tiles])
+        self._follow(learn(network, crops, steps, plan.decoder_rate / 2, plan.encoder_rate, layers, penalty))
+        moved = _Candidate(network, *calibrated(self._region, self._trials(network)))
+        agreement = old.agreement(network.encoder, torch.cat([distorted[plan.steps + step].rgb for step in range(16)]))
+        if not plan.guarded:
+            return "kept", moved, agreement
+        if min(agreement.values()) < MIN_AGREEMENT:
+            return "harmful", moved, agreement
+        held = self._crops([self._only(held=True)])
+        now, then = (
+            mean_loss(self._drawn_back(each.network), map(held.__getitem__, range(8))) for each in (moved, frozen)
+        )
+        gains = score(moved.trials).f1 >= score(frozen.trials).f1 + MIN_SECOND_PHASE_GAIN and now < then
+        return "kept" if gains else "no better", moved, agreement
+
+    def _follow(self, steps: Iterable[float]) -> None:
+        for _ in steps:
+            self._progress(next(self._steps_done), self._plan.steps)
+
+    def _drawn_back(self, network: Network) -> Network:
+        return drawn_back(network, self._start.decoder, 0.5 if self._may_forget else 0.2)
+
+    def _trials(self, network: Network) -> list[Trial]:
+        return trials_of(*self._with(self._drawn_back(network), self._region), self.sites, kind_of(self._device))
 
     def _with(self, network: Network, region: Region) -> tuple[Model, Region]:
         return (
@@ -240,5 +278,5 @@ def _too_few(lesson: Lesson) -> RooftraceError:
     where = "in the area" if lesson.area else "on the imagery"
     return RooftraceError(
         f"{lesson.labels.name} has too few buildings {where} to learn from. "
-        f"Label at least {MIN_BUILDINGS}, in a few blocks; 100 teach far better."
+        f"Label at least {MIN_BUILDINGS}, in a few blocks; {ENOUGH_BUILDINGS} teach far better."
     )

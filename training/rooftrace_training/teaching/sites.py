@@ -7,11 +7,14 @@ from functools import partial
 import cv2
 import numpy as np
 import shapely
+import shapely.affinity
 from rasterio import Affine
 from rasterio.features import rasterize
 
+from rooftrace.analysis.alignment import Alignment
 from rooftrace.errors import RooftraceError
 from rooftrace.geo.grid import Window, cells_meeting
+from rooftrace.geo.painting import moved, scaled
 from rooftrace.geo.vectors import Layer, polygons
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.sources import open_imagery
@@ -31,6 +34,8 @@ from .labelled_part import around, single_buildings, suspects, without
 
 CONTEXT_PX = 48
 MAX_DISTRICTS = 64
+MIN_SHIFT_M = 1.0
+"""Labels that lie closer to the detections are as likely to be right as those are."""
 
 
 def stored(layer: Layer) -> Shapes:
@@ -43,16 +48,41 @@ def _restored(shapes: Shapes) -> Layer:
 
 @dataclass
 class Site:
-    """One mosaic's share of a lesson, in pixels of its grid. Only `part` is learnt, and `held` is inside it."""
+    """One mosaic's share of a lesson, in pixels of its grid. Only `part` is learnt, and `held` is inside it.
+
+    `drawn` are the labels as they came, and `ground` is where they were looked for. `labels` lie on the roofs,
+    `offsets` from there in metres, and end where the imagery does.
+    """
 
     mosaic: Mosaic
-    labels: np.ndarray
-    part: shapely.Geometry
+    drawn: np.ndarray
+    ground: shapely.Geometry
+    ignored: np.ndarray
     inferred: bool
+    offsets: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
     held: shapely.Geometry = field(default_factory=shapely.Polygon)
-    found: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    found: Footprints = field(default_factory=lambda: Footprints.joined([]))
     left_out: int = 0
     roads: list[Patch] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._lay(self.drawn, self.ignored, self.ground)
+
+    def _lay(self, labels: np.ndarray, ignored: np.ndarray, ground: shapely.Geometry) -> None:
+        self.labels = polygons(shapely.intersection(labels, shapely.union_all(self.mosaic.coverages)))
+        part = shapely.intersection(ground, around(self.labels)) if self.inferred else ground
+        self.part = without(part, ignored[shapely.STRtree(ignored).query(part, "intersects")], self.labels)
+
+    def _align(self) -> None:
+        pixel_m = self.mosaic.grid.pixel_size_m
+        alignment = Alignment(scaled(self.labels, pixel_m), scaled(self.found.polygons, pixel_m))
+        offsets, ignored = (alignment.at(scaled(shapes, pixel_m)) for shapes in (self.drawn, self.ignored))
+        if np.median(np.hypot(*offsets.T)) >= MIN_SHIFT_M:
+            self.offsets = offsets
+            # The ground that the labels have moved away from may have roofs whose labels were not looked for.
+            looked_at = shapely.affinity.translate(self.ground, *np.median(offsets, axis=0) / pixel_m)
+            shifted = moved(self.drawn, offsets / pixel_m), moved(self.ignored, ignored / pixel_m)
+            self._lay(*shifted, shapely.intersection(self.ground, looked_at))
 
     @property
     def buildings(self) -> np.ndarray:
@@ -60,7 +90,10 @@ class Site:
         return shapely.intersects(self.part, shapely.point_on_surface(self.labels))
 
     def consult(self, predictor: Predictor) -> None:
-        """Note what the model finds so far. Where the part is a guess, its unlabelled finds are taken out."""
+        """Note what the model finds so far, and move the labels onto that.
+
+        Where the part is a guess, the finds that have no label are taken out of it.
+        """
 
         def keep_roads(block: Window, patch: Patch | None) -> None:
             if patch:
@@ -69,9 +102,10 @@ class Site:
         sweep = Sweep(self.mosaic, self.part).footprints(
             partial(predictor, self.mosaic), predictor.regions, "squared", keep_roads
         )
-        self.found = Footprints.joined(sweep).polygons
+        self.found = Footprints.joined(sweep)
+        self._align()
         if self.inferred:
-            unsure = suspects(self.found, self.labels)
+            unsure = suspects(self.found.polygons, self.labels)
             self.left_out = len(unsure)
             self.part = without(self.part, unsure, self.labels)
 
@@ -139,12 +173,9 @@ def open_sites(lesson: Lesson, pixel_size_m: float, budget_px: float) -> tuple[l
         ground = _sampled(ground, shapes, budget_px / len(mosaics))
         labels = single_buildings(shapes[shapely.STRtree(shapes).query(ground, "intersects")])
         used += list(shapely.transform(labels, partial(mosaic.grid.to_map, mosaics[0].frame)))
-        if len(labels := polygons(shapely.intersection(labels, shown))):
-            part = ground if area else shapely.intersection(ground, around(labels))
-            if lesson.ignored:
-                ignored = polygons(mosaic.shapes_of(_restored(lesson.ignored)))
-                part = without(part, ignored[shapely.STRtree(ignored).query(part, "intersects")], labels)
-            sites.append(Site(mosaic, labels, part, inferred=not area))
+        if len(polygons(shapely.intersection(labels, shown))):
+            ignored = polygons(mosaic.shapes_of(_restored(lesson.ignored))) if lesson.ignored else labels[:0]
+            sites.append(Site(mosaic, labels, ground, ignored, inferred=not area))
     if not on_imagery:
         raise RooftraceError(
             f"No building of {layer.name} lies on {mosaics[0].rasters[0].name}. "

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 import shapely
 
-from rooftrace.analysis.scores import f1, match
+from rooftrace.analysis.scores import Comparison, f1, match
 from rooftrace.inference.prediction import Predictor
 from rooftrace.model.model_set import Entry
 from rooftrace.model.records import Model, Region
 from rooftrace.options import Device
+from rooftrace.output.features import Features
 from rooftrace.pipeline.sweep import Sweep
 from rooftrace.vectorize.buildings import worth_keeping
 from rooftrace.vectorize.outlines import Footprints
@@ -32,43 +33,69 @@ class Score:
     fit: float
 
 
-def _judged(site: Site, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which detections count: those of held-out labels, and wrong ones on held-out ground. And the IoU of each."""
-    i, j, matches = match(found, site.labels)
-    counts = shapely.intersects(site.held, shapely.point_on_surface(found))
-    counts[i] = shapely.intersects(site.held, shapely.point_on_surface(site.labels[j]))
-    iou = np.zeros(len(found))
-    iou[i] = matches
-    return counts, iou[counts]
+@dataclass(frozen=True)
+class Trial:
+    """On one site's held-out ground: the detections that count, the IoU of each with its label, and the labels."""
+
+    site: Site
+    found: Footprints
+    iou: np.ndarray
+    wanted: np.ndarray
+
+    @classmethod
+    def of(cls, site: Site, found: Footprints) -> Trial:
+        """Those of held-out labels count, and wrong ones on held-out ground."""
+        i, j, matches = match(found.polygons, site.labels)
+        counts, held = (
+            shapely.intersects(site.held, shapely.point_on_surface(x)) for x in (found.polygons, site.labels)
+        )
+        counts[i] = held[j]
+        return cls(site, found.where(counts), np.bincount(i, matches, len(counts))[counts], site.labels[held])
+
+    def where(self, chosen: np.ndarray) -> Trial:
+        return replace(self, found=self.found.where(chosen), iou=self.iou[chosen])
+
+    def features(self, layer: str) -> Features:
+        mosaic = self.site.mosaic
+        return Features(
+            layer, mosaic.grid, *Comparison(self.found.polygons, self.wanted, mosaic.grid, mosaic.frame).verdicts()
+        )
 
 
-def held_buildings(sites: Sequence[Site]) -> int:
-    return sum(int(shapely.intersects(site.held, shapely.point_on_surface(site.labels)).sum()) for site in sites)
+def held_buildings(trials: Sequence[Trial]) -> int:
+    return sum(len(trial.wanted) for trial in trials)
 
 
-def _score(iou: np.ndarray, sites: Sequence[Site]) -> Score:
-    counts = len(iou), held_buildings(sites)
+def score(trials: Sequence[Trial]) -> Score:
+    iou = np.concatenate([trial.iou for trial in trials])
+    counts = len(iou), held_buildings(trials)
     return Score(f1(int(np.count_nonzero(iou)), *counts) or 0.0, round(f1(iou.sum(), *counts) or 0.0, 2))
 
 
-def score_before(sites: Sequence[Site]) -> Score:
-    return _score(np.concatenate([_judged(site, site.found)[1] for site in sites]), sites)
+def trials_before(sites: Sequence[Site]) -> list[Trial]:
+    return [Trial.of(site, site.found) for site in sites]
 
 
-def validate(model: Model, region: Region, sites: Sequence[Site], device: Device) -> tuple[Score, Region]:
-    """The score, and the region with its confidence calibrated anew: teaching makes a network surer of itself."""
+def trials_of(model: Model, region: Region, sites: Sequence[Site], device: Device) -> list[Trial]:
+    """With all that the region detects, however unsure."""
     predictor, keeping_all = Predictor((Entry(model, region),), device), [replace(region, min_confidence=0)]
-    clues, ious = [np.empty((0, len(region.calibration)))], [np.empty(0)]
-    for site in (site for site in sites if site.held.area):
-        sweep = Sweep(site.mosaic, site.held, block_px=512)
-        found = Footprints.joined(sweep.footprints(partial(predictor, site.mosaic), keeping_all, "squared"))
-        counts, iou = _judged(site, found.polygons)
-        clues.append(found.evidence[counts])
-        ious.append(iou)
-    evidence, iou = np.concatenate(clues), np.concatenate(ious)
+    trials = []
+    for site in sites:
+        parts = Sweep(site.mosaic, site.held, block_px=512).footprints(
+            partial(predictor, site.mosaic), keeping_all, "squared"
+        )
+        trials.append(Trial.of(site, Footprints.joined(parts)))
+    return trials
+
+
+def calibrated(region: Region, trials: Sequence[Trial]) -> tuple[Region, list[Trial]]:
+    """The region with its confidence fitted anew, since teaching makes a network surer, and what it then keeps."""
+    evidence, iou = np.concatenate([trial.found.evidence for trial in trials]), np.concatenate([t.iou for t in trials])
     calibration = fit_calibration(evidence, iou > 0, np.ones(len(iou)), region.calibration, PRIOR_PULL)
-    region = replace(region, calibration=calibration, min_confidence=MIN_CONFIDENCE_RANGE[0])
+
+    def kept(min_confidence: float) -> tuple[Region, list[Trial]]:
+        fitted = replace(region, calibration=calibration, min_confidence=min_confidence)
+        return fitted, [trial.where(worth_keeping(trial.found.evidence, fitted)) for trial in trials]
+
     # A building raises F1 only if its chance of being right is more than half of F1.
-    reached = _score(iou[worth_keeping(evidence, region)], sites).f1
-    region = replace(region, min_confidence=float(np.clip(reached / 2, *MIN_CONFIDENCE_RANGE)))
-    return _score(iou[worth_keeping(evidence, region)], sites), region
+    return kept(float(np.clip(score(kept(MIN_CONFIDENCE_RANGE[0])[1]).f1 / 2, *MIN_CONFIDENCE_RANGE)))
