@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import geopandas
 import numpy as np
+import pandas
 import rasterio
 import rasterio.shutil
 from rasterio import Affine
+from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from .places import DATA
@@ -92,3 +95,25 @@ def made(folder: Path, name: str) -> Path:
     if not (path := folder.resolve() / name).exists():
         MAKERS[name](path)
     return path
+
+
+def job_inputs(found: Path, folder: Path) -> tuple[Path, list[Path]]:
+    """From a detection: a surface model in which its buildings stand 5 m high, and registers that lie 4 m off."""
+    buildings = geopandas.read_file(found)
+    buildings = buildings.to_crs(buildings.estimate_utm_crs())
+    left, bottom, right, top = buildings.total_bounds
+    place, shape = rasterio.Affine(0.5, 0, left, 0, -0.5, top), (round(2 * (top - bottom)), round(2 * (right - left)))
+    heights = rasterize(buildings.geometry, shape, 20, transform=place, default_value=25, dtype="float32")
+    with rasterio.open(
+        folder / "dsm.tif", "w", "GTiff", *shape[::-1], 1, buildings.crs, place, "float32", tiled=True
+    ) as file:
+        file.write(heights, 1)
+    known = buildings[buildings.index % 5 > 0]
+    copies = [
+        known.set_geometry(known.translate(3 + n % 8 * (right - left), 2.5 + n // 8 * (top - bottom)))
+        for n in range(64)
+    ]
+    registers = {folder / f"{rows}.gpkg": pandas.concat(copies)[:rows] for rows in (50_000, 500_000)}
+    for path, register in registers.items():
+        register.to_file(path, index=False)
+    return folder / "dsm.tif", list(registers)

@@ -19,7 +19,7 @@ from rooftrace.model.locations import bundled_path
 from rooftrace.model.model_set import bundled_model
 
 from . import geoai
-from .inputs import MAKERS, made
+from .inputs import MAKERS, job_inputs, made
 from .places import KNOWN, LABELS, UNSEEN, print_row
 
 ROOFTRACE = [sys.executable, "-m", "rooftrace"]
@@ -122,6 +122,23 @@ def others(folder: Folder) -> None:
         for name in ("satellite", "kampala"):
             lesson = (KNOWN | UNSEEN)[name].with_name("teach")
             print_row(f"teach {name}", timed(*ROOFTRACE, "teach", name, lesson, "--labels", lesson / LABELS, repeats=1))
+
+
+@app.command()
+def jobs(folder: Folder) -> None:
+    """Changes, export and heights on Accra. The larger registers repeat its buildings side by side."""
+    with tempfile.TemporaryDirectory() as scratch:
+        image, found, output = made(folder, "accra.tif"), Path(scratch, "found.gpkg"), ("--overwrite", "-o")
+        print_row("detect", timed(*ROOFTRACE, "detect", image, "-o", found, repeats=1))
+        surface, registers = apart(job_inputs, found, Path(scratch))
+        commands = {
+            "detect --surface": ("detect", image, "--surface", surface, *output, f"{scratch}/a.gpkg"),
+            "changes, two dates": ("changes", image, image, *output, f"{scratch}/a.gpkg"),
+            "export to .osm, less the known": ("export", found, "--except", registers[0], *output, f"{scratch}/a.osm"),
+            "export to .xlsx": ("export", found, *output, f"{scratch}/a.xlsx"),
+        } | {f"changes, {path.stem} rows": ("changes", path, image, *output, f"{scratch}/a.gpkg") for path in registers}
+        for name, command in commands.items():
+            print_row(name, timed(*ROOFTRACE, *command, repeats=1))
 
 
 @app.command()

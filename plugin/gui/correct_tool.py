@@ -72,7 +72,7 @@ class CorrectTool(QgsMapTool):
         self._stroking = self._armed or event.button() == Qt.MouseButton.RightButton
 
     def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
-        self.pointer = event.mapPoint()
+        self.pointer = QgsPointXY(event.mapPoint())
         if self._path:
             self._path.append(event.pixelPoint())
             self._band.setToGeometry(QgsGeometry.fromPolylineXY(self._shown_path()), None)
@@ -87,7 +87,7 @@ class CorrectTool(QgsMapTool):
             return
         self._path.append(event.pixelPoint())
         dragged = max((point - self._path[0]).manhattanLength() for point in self._path) > DRAG_PX
-        path, self.pointer = self._shown_path(), event.mapPoint()
+        path, self.pointer = self._shown_path(), QgsPointXY(event.mapPoint())
         self._reset()
         if dragged and self._stroking:
             tolerance = STROKE_TOLERANCE_PX * self.canvas().mapUnitsPerPixel()

@@ -70,8 +70,9 @@ class Correcting(QGroupBox):
         self.action.toggled.connect(button.setChecked)
         button.clicked.connect(lambda: button.setChecked(self.action.isChecked()))
         hints = (
-            tr("<b>Click</b> a roof or <b>drag</b> a box. <b>Tab</b>: another outline."),
-            tr("<b>Shift-click</b>: add a part, or take one away."),
+            tr("<b>Click</b> a roof or <b>drag</b> a box."),
+            tr("<b>Tab</b>: another outline."),
+            tr("<b>Shift-click</b>: add or take away."),
             tr("<b>Right-click</b>: delete. <b>Right-drag</b>: split, or merge from one into another."),
             tr("<b>Q</b> square, <b>K</b> keep, <b>D</b> delete, <b>C</b> checked."),
         )
@@ -151,7 +152,7 @@ class Correcting(QGroupBox):
 
     def _delete_at(self, layer: QgsVectorLayer, point: QgsGeometry) -> None:
         if under := edits.touching(layer, point):
-            edits.delete(layer, [min(under, key=lambda each: each.geometry().area()).id()])
+            self._review.reject(layer, [min(under, key=lambda each: each.geometry().area())], going_on=False)
 
     def _delete(self, layer: QgsVectorLayer) -> None:
         self._review.reject(layer, self._meant(layer))

@@ -41,6 +41,7 @@ from ..engine import environment, requests
 from ..layers import blocks, corrections, results
 from ..layers.fetching import is_online
 from ..layers.imagery import TERMS_SETTING, OffTheImagery, terms_reminder
+from ..layers.styles import UNIT_PROPERTY
 from ..privacy import title_of
 from ..processing.base import band_numbers
 from ..processing.detect import Detect
@@ -219,17 +220,16 @@ class Panel(QDockWidget):
     def _layer_to_correct(self) -> QgsVectorLayer:
         if (layer := self._review.layers.currentLayer()) is None:
             imagery = self._chosen_imagery()
+            file = results.empty_file(name := title_of(imagery), imagery.crs(), results.BUILDING_FIELDS)
+            pixel_m = self._options.shared()["PIXEL_SIZE"]
             layer = self._add_buildings(
-                results.empty_file(title_of(imagery), imagery.crs(), results.BUILDING_FIELDS),
-                imagery.id(),
-                title_of(imagery),
+                file, imagery.id(), name, pixel_m / imagery.rasterUnitsPerPixelX() if pixel_m else 1
             )
         return layer
 
-    def _add_buildings(self, source: str, imagery: str, name: str) -> QgsVectorLayer:
-        layer = results.add_layer(
-            source, tr("Buildings in {}").format(name), "buildings", {results.IMAGERY_PROPERTY: imagery}
-        )
+    def _add_buildings(self, source: str, imagery: str, name: str, unit_m: float = 1) -> QgsVectorLayer:
+        properties = {results.IMAGERY_PROPERTY: imagery, UNIT_PROPERTY: str(unit_m)}
+        layer = results.add_layer(source, tr("Buildings in {}").format(name), "buildings", properties)
         self._review.layers.setLayer(layer)
         return layer
 

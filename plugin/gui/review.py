@@ -213,14 +213,15 @@ class Review(QGroupBox):
         edits.accept(layer, features)
         self._go_on_from(features)
 
-    def reject(self, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
+    def reject(self, layer: QgsVectorLayer, features: list[QgsFeature], going_on: bool = True) -> None:
         """A change that is none stays as a row, since it may be a register's."""
         numbers = [each.id() for each in features]
         if is_changes(layer):
             edits.set_fields(layer, numbers, tr("No change"), status="unchanged", change_m2=0.0, confidence=1.0)
         else:
             edits.delete(layer, numbers)
-        self._go_on_from(features)
+        if going_on:
+            self._go_on_from(features)
 
     def _go_on_from(self, features: list[QgsFeature]) -> None:
         if self._place >= 0 and [each.id() for each in features] == [self._walk[self._place]]:

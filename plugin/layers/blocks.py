@@ -53,7 +53,7 @@ def toggle_checked(buildings: QgsVectorLayer, block: QgsGeometry) -> bool:
 
 def next_block(buildings: QgsVectorLayer, area: QgsGeometry | None, passed: list[QgsGeometry]) -> QgsGeometry | None:
     """A square of about 25 buildings, where the model is least sure, and not next to a block that was checked."""
-    request = QgsFeatureRequest().setFilterExpression('"confidence" < 1')
+    request = QgsFeatureRequest().setFilterExpression('"confidence" IS NOT NULL')
     request.setFilterRect(QgsRectangle() if area is None else area.boundingBox())
     doubts = [
         (feature.geometry().boundingBox(), feature["confidence"] * (1 - feature["confidence"]))
@@ -62,13 +62,16 @@ def next_block(buildings: QgsVectorLayer, area: QgsGeometry | None, passed: list
     ]
     if not doubts:
         return None
-    checked = checked_ground(buildings)
-    side = checked[0].boundingBox().height() if checked else _side_for(doubts)
-    side = 2 ** (round(2 * math.log2(side)) / 2)  # So that the lattice stays as buildings are accepted.
+    checked, side = checked_ground(buildings), _side_for(doubts)
+    mapped = buildings.extent().buffered(side / 20)
     merits = []
     for (col, row), members in _cells(doubts, side).items():
-        block = QgsGeometry.fromRect(QgsRectangle(col * side, row * side, (col + 1) * side, (row + 1) * side))
-        if not any(block.intersects(done) and edits.share_in(block, done) > 0.5 for done in checked + passed):
+        block = QgsGeometry.fromRect(
+            QgsRectangle(col * side, row * side, (col + 1) * side, (row + 1) * side).intersect(mapped)
+        )
+        if any(members) and not any(
+            block.intersects(done) and edits.share_in(block, done) > 0.5 for done in checked + passed
+        ):
             apart = min((block.distance(done) / side for done in checked), default=math.inf)
             merits.append((sum(sorted(members)[-2 * BLOCK_BUILDINGS :]) * (1 - 0.5 / (1 + apart)), col, row, block))
     return max(merits)[-1] if merits else None
@@ -84,6 +87,7 @@ def _cells(doubts: list[tuple[QgsRectangle, float]], side: float) -> dict[tuple[
 def _side_for(doubts: list[tuple[QgsRectangle, float]]) -> float:
     """At which the fuller cells have a block's buildings. In open country they may have fewer."""
     house = sorted(box.height() for box, _ in doubts)[len(doubts) // 2] or 1.0
+    house = 2 ** (round(2 * math.log2(house)) / 2)  # So that the lattice stays as buildings are corrected.
     for houses in (4, 6, 8, 11, 16):
         if max(map(len, _cells(doubts, houses * house).values())) >= BLOCK_BUILDINGS:
             break

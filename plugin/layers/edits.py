@@ -38,7 +38,8 @@ def _step(layer: QgsVectorLayer, title: str) -> Iterator[None]:
 
 
 def near(layer: QgsVectorLayer, box: QgsRectangle) -> list[QgsFeature]:
-    return [feature for feature in layer.getFeatures(QgsFeatureRequest(box)) if feature.hasGeometry()]
+    # QGIS finds no unsaved feature in a box without an area.
+    return [feature for feature in layer.getFeatures(QgsFeatureRequest(box.buffered(1e-8))) if feature.hasGeometry()]
 
 
 def touching(layer: QgsVectorLayer, shape: QgsGeometry) -> list[QgsFeature]:

@@ -24,6 +24,7 @@ from ..branding import tr
 CYAN, YELLOW, PINK, GREEN, ORANGE, VIOLET = COLOURS = ("#00e5ff", "#ffeb3b", "#ff40c8", "#76ff03", "#ff9100", "#b388ff")
 GREY, WHITE = "#c8c8c8", "#ffffff"
 COLOUR_PROPERTY = "rooftrace/colour"
+UNIT_PROPERTY = "rooftrace/unitM"
 
 
 def apply_style(layer: QgsVectorLayer, style: str) -> None:
@@ -124,9 +125,9 @@ def is_on_earth(crs: QgsCoordinateReferenceSystem) -> bool:
 
 
 def unit_m(layer: QgsVectorLayer) -> float:
-    """Of a layer without a CRS, as its areas tell."""
+    """Of a layer without a CRS, as its areas tell, or else as was noted when it was made."""
     if layer.fields().lookupField("area_m2") >= 0:
         for feature in layer.getFeatures():
             if feature["area_m2"] and feature.geometry().area():
                 return float(feature["area_m2"] / feature.geometry().area()) ** 0.5
-    return 1.0
+    return float(layer.customProperty(UNIT_PROPERTY) or 1)

@@ -14,6 +14,7 @@ import shapely
 
 import commands
 import rooftrace
+from rooftrace.geo.vector_files import read_layer
 
 
 @pytest.fixture(scope="module")
@@ -203,3 +204,19 @@ def test_an_area_may_cross_itself_but_not_without_end(village, truth, tmp_path):
     assert "crosses itself" in commands.refusal(
         "detect", village / "village.tif", "--area", area, "-o", tmp_path / "b.fgb"
     )
+
+
+def test_a_misspelt_feature_is_not_passed_over(tmp_path):
+    point = '"properties": {"geometry": "round"}, "geometry": {"type": "Point", "coordinates": [1, 2]}'
+    collection = '{"type": "FeatureCollection", "features": [{"type": "Feature", %s}, {"type": "%s", %s}]}'
+    (path := tmp_path / "a.geojson").write_text(collection % (point, "Feature", point))
+    assert len(read_layer(path).shapes) == 2
+    path.write_text(collection % (point, "feature", point))
+    with pytest.raises(rooftrace.RooftraceError, match="only 1 of its 2"):
+        read_layer(path)
+
+
+def test_a_row_with_half_a_position_has_none(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("name,lon,lat\na,1,2\nb,,2\nc,#N/A,3\nd,3,4\n")
+    assert list(read_layer(path).rows) == [0, 3]
+    assert "2 of the 4" in caplog.text

@@ -47,6 +47,19 @@ def test_online_imagery_is_announced_once(qgis, show):
     assert qgis.click()["questions"] == []
 
 
+def test_a_click_outlines_a_roof_on_a_service_into_a_new_layer(qgis, show, expected, large_encoder):
+    (qgis.folder / "home").mkdir()
+    (qgis.folder / "home/downloads").symlink_to(large_encoder.parent)
+    show("xyz")
+    house = expected.geometry[expected.confidence.idxmax()]
+    qgis.look_at(*house.buffer(5).bounds)
+    qgis.click("Correct", YES)
+    assert qgis.gesture("left", house.representative_point().coords[0]) == []
+    [layer] = qgis.layers()
+    [row] = qgis.features(layer["name"])
+    assert (layer["crs"], row["origin"], row["area_m2"]) == ("EPSG:3857", "drawn", pytest.approx(house.area, rel=0.2))
+
+
 def test_failed_tiles_are_reported(qgis, show):
     show("holes")
     step = qgis.click("Detect", YES)

@@ -11,7 +11,6 @@ from rooftrace_training.data.tiles import AREA, AREA_STEPS_PER_DOUBLING
 
 WALL_EMPHASIS = 1.5
 """Pixels at a wall decide whether neighbours come apart, so they count this much more."""
-PARTY_WALL_EMPHASIS = 0.0
 HOUSE_M2, MAX_SMALL_EMPHASIS = 110, 6
 ROAD_WEIGHT, SIZE_WEIGHT = 0.3, 0.15
 
@@ -21,12 +20,9 @@ def detector_loss(logits: Logits, targets: Tensor, known: Tensor) -> Tensor:
     wanted, weight = (planes.permute(3, 0, 1, 2).contiguous().float() / 255 for planes in (targets, known))
     log2_area = wanted[AREA] * 255 / AREA_STEPS_PER_DOUBLING
     small = _small_emphasis(wanted[BUILDING], log2_area)
-    party_walls = wanted[EDGE] * (-functional.max_pool2d(-wanted[BUILDING], 3, 1, 1) > 0.6)
     loss = (
         _mask_loss(logits.building[:, 0], wanted[BUILDING], weight[BUILDING] * small, 1 + WALL_EMPHASIS * wanted[EDGE])
-        + _mask_loss(
-            logits.edge[:, 0], wanted[EDGE], weight[EDGE] * small * (1 + PARTY_WALL_EMPHASIS * party_walls), 2.0
-        )
+        + _mask_loss(logits.edge[:, 0], wanted[EDGE], weight[EDGE] * small, 2.0)
         + ROAD_WEIGHT * _mask_loss(logits.road[:, 0], wanted[ROAD], weight[ROAD], 1.0)
     )
     if logits.sizes.shape[1] > 1:

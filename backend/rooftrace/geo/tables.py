@@ -27,7 +27,7 @@ _POSITIONS = [
     ({"longitude", "lon", "long", "lng"}, {"latitude", "lat"}, WGS84),
     ({"x", "easting"}, {"y", "northing"}, None),
 ]
-_NOTHING = {"", "null", "na", "n/a", "nan", "none", "-"}
+_NOTHING = {"", "null", "na", "n/a", "nan", "none", "-", "#n/a", "inf", "-inf", "infinity"}
 
 csv.field_size_limit(2**31 - 1)
 
@@ -113,7 +113,7 @@ def _geometries(columns: list[np.ndarray], lines: list[int], name: str) -> tuple
     """And the EPSG code that they carry, or 0."""
     shapes, codes = np.full(len(lines), None), set()
     for index, cells in enumerate(zip(*columns, strict=True)):
-        if all(cell.casefold() in _NOTHING for cell in cells):
+        if any(cell.casefold() in _NOTHING for cell in cells):
             continue
         try:
             shapes[index], code = _geometry(*cells)

@@ -4,6 +4,7 @@
 __lazy_modules__ = ["geopandas", "pyogrio", "pyogrio.errors"]
 
 import gzip
+import json
 import os
 import struct
 import tempfile
@@ -178,7 +179,18 @@ def _read(path: Path, name: str, wanted: str | None, role: str, with_fields: boo
     layer = layers[_choice(layers, name, wanted, role)]
     if suffix in (".json", ".geojson") and pyogrio.read_info(path)["driver"] == "GeoJSONSeq":
         return _json_lines(path, with_fields)
-    return _by_gdal(path, with_fields, layer=layer)
+    rows = _by_gdal(path, with_fields, layer=layer)
+    if suffix in (".json", ".geojson"):
+        _check_all_read(path, len(rows.shapes))
+    return rows
+
+
+def _check_all_read(geojson: Path, count: int) -> None:
+    """GDAL passes over a feature whose type is misspelt."""
+    if (text := geojson.read_bytes()).count(b'"geometry"') > count:
+        features = json.loads(text).get("features", ())
+        if len(features) > count:
+            raise ValueError(f'only {count} of its {len(features)} features have the type "Feature"')
 
 
 def rows_of(table: geopandas.GeoDataFrame, with_fields: bool) -> Rows:

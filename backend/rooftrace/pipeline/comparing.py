@@ -118,7 +118,10 @@ class Comparing:
             rows = moved(lead.shapes, offsets)
             verdicts = judge_rows(rows, other.shapes, only_here, only_there, doubting=not self.registers)
             alone, others = judge_others(other.shapes, rows, only_there)
-        extra, offset = other.shapes[alone], Offset.of(offsets * (-1 if self._reversed else 1))
+        extra, offset = (
+            other.shapes[alone],
+            Offset.of(offsets[verdicts.status != "unsure"] * (-1 if self._reversed else 1)),
+        )
         shapes = self._in_frame(lead.shapes, extra)
         columns = [
             np.concatenate(pair)

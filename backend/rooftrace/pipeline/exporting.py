@@ -51,7 +51,7 @@ class Exported:
 def export(buildings: Register, path: Path, claims: Claims, known: Layer | None = None) -> Exported:
     metres, beside = common_ground([layer for layer in (buildings.layer, known) if layer and len(layer.shapes)])
     frame = buildings.layer.frame_beside(beside) if len(buildings.layer.shapes) else buildings.layer.frame
-    fields = joined_fields(pa.table({}), [(buildings.fields, len(buildings.shapes), "_1")])
+    fields = _fields_of(buildings)
     if to_osm := path.suffix.lower() == ".osm":
         if frame.crs is None:
             raise RooftraceError(f"{buildings.name} has no CRS, so it has no place in OpenStreetMap. Assign it one.")
@@ -78,6 +78,16 @@ def export(buildings: Register, path: Path, claims: Claims, known: Layer | None 
             vectors.write(Records("buildings", frame, buildings.shapes[wanted], kept))
     area_m2 = shapely.area(shapes) * metres.pixel_area_m2(shapely.bounds(shapes)[:, 0])
     return Exported(count, round(float(area_m2.sum()), 1), left_out, offset)
+
+
+def _fields_of(buildings: Register) -> pa.Table:
+    """A GeoPackage's key keeps its name."""
+    own = buildings.fields
+    is_key = (
+        "fid" in own.column_names and own["fid"].type == pa.int64() and len(own["fid"].drop_null().unique()) == len(own)
+    )
+    key, others = (own.select(["fid"]), own.drop_columns("fid")) if is_key else (pa.table({}), own)
+    return joined_fields(key, [(others, len(buildings.shapes), "_1")])
 
 
 def _known(shapes: np.ndarray, known: Layer, metres: Grid, beside: Frame) -> tuple[np.ndarray, Offset]:

@@ -21,8 +21,10 @@ FAINT_GAIN = 3
 BOX_FIT = 20
 """What filling a box from side to side is worth, beside `RANKING`."""
 SAM, DETECTED, FAINT, BOXED = range(4)
-RANKING = (0.76, -0.59, 2.24, 2.81, -1.55, 0.32, 1.93, 1.7, -1.8, -2.18, -1.11, -0.37, 0.83, -2.26, 2.54, 0.91)
-RANKING_OF_MISSED = RANKING
+RANKING = (0.26, -0.38, 2.6, 1.71, -1.11, 0.11, 1.16, 0.97, -0.51, -1.23, -0.98, -0.29, 0.46, -1.3, 1.53, 0.73)
+RANKING_OF_MISSED = (
+    -2.7, -1.15, -1.8, 0.58, -0.46, 0.31, 1.82, 1.61, 0.35, -0.99, -3.26, -1.6, 0.62, -1.68, -0.09, -0.5,
+)  # fmt: skip
 """Each weighs the columns of `clues`. The second is for a roof that the detector is known to have got wrong.
 
 `python -m benchmarks.clicks fit` finds both, on the training places.

@@ -49,7 +49,6 @@ class Crops(torch.utils.data.Dataset[Batch]):
     def __init__(
         self, places: Sequence[Sequence[Tile]], weights: Sequence[float], crops_px: Sequence[int], batch_px: int,
         augmentation: Literal["plain", "strong"], seed: int, rank: int = 0, bare_ground: float = 0.0,
-        crowding: float = 0.0,
     ) -> None:  # fmt: skip
         self._places = [_Spots(tiles) for tiles in places]
         self._shares = np.array(weights) / sum(weights)
@@ -59,7 +58,6 @@ class Crops(torch.utils.data.Dataset[Batch]):
         self._seed = seed
         self._rank = rank
         self._bare_ground = bare_ground
-        self._crowding = crowding
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._seed, self._rank, step])
@@ -78,8 +76,6 @@ class Crops(torch.utils.data.Dataset[Batch]):
         crop = self._cut(size_px, rng)
         if self._bare_ground and rng.random() < self._bare_ground:
             _lay_bare_ground(crop, rng)
-        if self._crowding and rng.random() < self._crowding:
-            _build_on(self._cut(size_px, rng), crop, rng)
         if self._augmentation == "plain":
             crop.rgb = recoloured(crop.rgb, rng, 0.7)
         else:
@@ -137,22 +133,6 @@ def _paste_roofs(donor: Tile, crop: Tile, rng: np.random.Generator) -> None:
     crop.rgb = cv2.blendLinear(donor.rgb, crop.rgb, blend, 1 - blend)
     crop.targets[pasted], crop.known[pasted] = donor.targets[pasted], donor.known[pasted]
     crop.known[pasted, ROAD] = 0
-
-
-def _build_on(donor: Tile, crop: Tile, rng: np.random.Generator) -> None:
-    """Set the donor's roofs wall to wall with the crop's own. Few labelled places have party walls to learn from."""
-    new, old = (each.targets[..., BUILDING] > 127 for each in (donor, crop))
-    count, groups = cv2.connectedComponents(new.view(np.uint8))
-    area, covered = np.bincount(groups[new], minlength=count), np.bincount(groups[new & old], minlength=count)
-    unknown = np.bincount(groups[(donor.known[..., EDGE] < 255) | (crop.known[..., EDGE] < 255)], minlength=count)
-    # A roof on top of another would look like a part of it.
-    fits = (covered > 0) & (covered < 0.3 * area) & (unknown == 0) & (rng.random(count) < 0.8)
-    pasted = fits[groups]
-    blend = cv2.GaussianBlur(pasted.astype(np.float32), (3, 3), 0)
-    crop.rgb = cv2.blendLinear(donor.rgb, crop.rgb, blend, 1 - blend)
-    crop.targets[pasted], crop.known[pasted] = donor.targets[pasted], donor.known[pasted]
-    rim = cv2.dilate(pasted.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > pasted
-    crop.targets[rim, EDGE] = np.maximum(crop.targets[rim, EDGE], donor.targets[rim, EDGE])
 
 
 def _lay_bare_ground(crop: Tile, rng: np.random.Generator) -> None:

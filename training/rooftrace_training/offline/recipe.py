@@ -34,7 +34,6 @@ class Recipe(Table):
     learning_rate: float = Field(2e-3, gt=0)
     augmentation: Literal["plain", "strong"] = "strong"
     bare_ground: float = Field(0.0, ge=0, le=1)
-    crowding: float = Field(0.0, ge=0, le=1)
     echoes: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     licence: str = ""

@@ -62,7 +62,7 @@ def run_stage(recipe_path: Path, device: str, reporter: Reporter) -> None:
         weights = [place.weight for place in recipe.train]
         crops = Crops(
             places, weights, recipe.crops_px, recipe.batch_px, recipe.augmentation, recipe.seed, group.rank,
-            recipe.bare_ground, recipe.crowding,
+            recipe.bare_ground,
         )  # fmt: skip
         if fitting.step < recipe.steps:
             verb = "Resuming at" if fitting.step else "Starting from"
