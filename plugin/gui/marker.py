@@ -13,6 +13,7 @@ class Marker:
         self._band = QgsRubberBand(canvas, QgsWkbTypes.GeometryType.PolygonGeometry)
         self._band.setStrokeColor(QColor(colour))
         self._band.setSecondaryStrokeColor(QColor("white"))
+        self._band.setFillColor(QColor(0, 0, 0, 0))
         self._band.setWidth(2)
 
     def show(self, shape: QgsGeometry, layer: QgsVectorLayer, room: float) -> None:

@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from rooftrace.analysis.alignment import Alignment, Offset
-from rooftrace.geo.painting import middles, moved
+from rooftrace.geo.shapes import middles, moved
 
 
 def town(rng, side_m=600):

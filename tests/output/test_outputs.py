@@ -11,7 +11,7 @@ import rasterio
 import commands
 import rooftrace
 from raster_files import pixels, plain, write
-from rooftrace.imagery.synthetic import CRS
+from rooftrace.imagery.synthetic import CRS, TRANSFORM
 from rooftrace.output.pictures import COLOURS
 
 FORMATS = [".gpkg", ".geojson", ".fgb", ".shp", ".parquet"]
@@ -107,3 +107,14 @@ def test_geojson_is_cut_at_the_antimeridian(village, tmp_path):
     parts = read(tmp_path / "a.geojson").explode().bounds
     assert (parts.minx.min(), parts.maxx.max()) == (-180, 180)
     assert (parts.maxx - parts.minx).max() < 0.001
+
+
+def test_buildings_that_the_imagery_cuts_are_flagged(village, tmp_path):
+    bands = pixels(village / "village.tif")[:, 300:]
+    bands[:, :, 500:] = 0
+    found = rooftrace.detect(write(tmp_path / "a.tif", bands, nodata=0))
+    right, top = TRANSFORM @ (500, 0)
+    gap_m = np.minimum(right - found.bounds.maxx, top - found.bounds.maxy)
+    assert found.at_edge[gap_m < 0.2].all()
+    assert (gap_m < 0.2).sum() >= 3
+    assert not found.at_edge[gap_m > 1.5].any()

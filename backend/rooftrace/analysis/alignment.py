@@ -12,7 +12,8 @@ import numpy as np
 import shapely
 
 from rooftrace.geo.grid import Window
-from rooftrace.geo.painting import by_cell, middles, painted, scaled
+from rooftrace.geo.painting import painted
+from rooftrace.geo.shapes import by_cell, middles, scaled
 from rooftrace.geo.vectors import distinct
 
 PIXEL_M, CELL_PX, REACH_PX = 0.6, 256, 20

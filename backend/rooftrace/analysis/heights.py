@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 from rooftrace.geo.grid import Grid, Window
-from rooftrace.geo.painting import by_cell, painted
+from rooftrace.geo.painting import painted
+from rooftrace.geo.shapes import by_cell
 from rooftrace.imagery.elevation import Elevation
 
 CELL_PX = 1024

@@ -1,4 +1,4 @@
-"""Polygons as pixels. OpenCV draws a town's twenty times as fast as GDAL."""
+"""Polygons as pixels. OpenCV takes their coordinates as they are, where GDAL wants each as GeoJSON."""
 
 import cv2
 import numpy as np
@@ -20,25 +20,3 @@ def painted(shapes: np.ndarray, window: Window, parted: bool = False) -> np.ndar
         if parted:
             cv2.polylines(canvas, rings, False, 0, shift=_FRACTION_BITS)
     return canvas
-
-
-def moved(shapes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Each shape by its own (x, y)."""
-    points, owner = shapely.get_coordinates(shapes, return_index=True)
-    return shapely.set_coordinates(shapes.copy(), points + offsets[owner])
-
-
-def middles(shapes: np.ndarray) -> np.ndarray:
-    """Of their bounds, as (x, y) rows."""
-    return shapely.bounds(shapes).reshape(-1, 2, 2).mean(axis=1)
-
-
-def by_cell(shapes: np.ndarray, side: float) -> dict[tuple[int, int], np.ndarray]:
-    """The indices of the shapes whose middles lie in each (column, row) of a lattice."""
-    cells, owner = np.unique((middles(shapes) // side).astype(int), axis=0, return_inverse=True)
-    groups = np.split(np.argsort(owner, stable=True), np.cumsum(np.bincount(owner))[:-1])
-    return dict(zip(map(tuple, cells.tolist()), groups, strict=False))
-
-
-def scaled(shapes: np.ndarray, factor: float) -> np.ndarray:
-    return shapely.transform(shapes, lambda points: points * factor)

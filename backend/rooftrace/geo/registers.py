@@ -10,7 +10,7 @@ import shapely
 from rooftrace.errors import RooftraceError
 from rooftrace.options import Source
 
-from .grid import Frame, Grid
+from .grid import Frame, Grid, Window
 from .vector_files import Rows, layer_of, read_rows
 from .vectors import Layer
 
@@ -44,9 +44,9 @@ class Register:
             raise RooftraceError(f"{self.name} holds no polygons. Give a layer of building footprints.")
         return self
 
-    def footprints(self, grid: Grid, beside: Frame) -> tuple[np.ndarray, np.ndarray]:
-        """One shape on the grid for each row that has an area, and the numbers of those rows."""
-        shapes, indices = self.layer.placed(grid, beside)
+    def footprints(self, grid: Grid, beside: Frame, near: Window | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """One shape on the grid for each row that has an area and is not far from `near`, and their numbers."""
+        shapes, indices = self.layer.placed(grid, beside, near)
         parts, owners = shapely.get_parts(shapes, return_index=True)
         areas = shapely.area(parts) > 0
         numbers, first, row_of = np.unique(

@@ -17,6 +17,7 @@ from .grid import WGS84, Frame, Grid, Window, frame_of, transformer, utm_zone, w
 log = logging.getLogger(__name__)
 
 POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+SINGLES = (shapely.GeometryType.POINT, shapely.GeometryType.LINESTRING, shapely.GeometryType.POLYGON)
 MAX_CROSSINGS = 20_000
 """Of one outline with itself. The cost of mending it grows faster than their number."""
 REACH_M = 3000
@@ -143,7 +144,9 @@ def distinct(shapes: np.ndarray, tolerance: float = 1e-3) -> np.ndarray:
 
 def _parts(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """And the feature of each. A layer that was dissolved is its buildings again, and a solid is its footprint."""
-    parts, rows = shapely.get_parts(features, return_index=True)
+    # Most features are plain, and a register's would take much memory to copy.
+    plain = np.isin(shapely.get_type_id(features), SINGLES) & ~shapely.has_z(features) & ~shapely.has_m(features)
+    parts, rows = shapely.get_parts(np.where(plain, np.array(None), features), return_index=True)
     parts, inner = shapely.get_parts(parts, return_index=True)
     flat, rows = shapely.force_2d(parts), rows[inner]
     walls = shapely.has_z(parts) & (shapely.area(flat) <= 1e-6 * shapely.length(flat) ** 2)
@@ -151,8 +154,8 @@ def _parts(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     faces = np.isin(rows, solids)
     groups = np.split(flat[faces], np.searchsorted(rows[faces], solids[1:])) if len(solids) else []
     footprints, owners = shapely.get_parts(np.array(list(map(footprint_of, groups)), object), return_index=True)
-    order = np.argsort(rows := np.concatenate([rows[~faces], solids[owners]]), stable=True)
-    return np.concatenate([flat[~faces], footprints])[order], rows[order]
+    order = np.argsort(rows := np.concatenate([np.flatnonzero(plain), rows[~faces], solids[owners]]), stable=True)
+    return np.concatenate([features[plain], flat[~faces], footprints])[order], rows[order]
 
 
 def footprint_of(faces: np.ndarray) -> shapely.Geometry:

@@ -13,9 +13,9 @@ import shapely
 from rooftrace.analysis.alignment import Alignment, Offset
 from rooftrace.analysis.changes import STATUSES, Verdicts, judge_others, judge_rows
 from rooftrace.errors import RooftraceError
-from rooftrace.geo.grid import Frame, Grid
-from rooftrace.geo.painting import moved
+from rooftrace.geo.grid import Frame, Grid, Window
 from rooftrace.geo.registers import Register
+from rooftrace.geo.shapes import hull_of, moved
 from rooftrace.geo.vectors import Layer, common_ground, polygons
 from rooftrace.options import Options, Progress, ReadOptions, Source
 from rooftrace.output.features import Features, Records, joined_fields, schema_of
@@ -82,6 +82,9 @@ class Comparing:
             )
         lead = self._sides[0]
         self.frame: Frame = lead.layer.frame_beside(self._beside) if isinstance(lead, Register) else lead.frame
+        # Rows that are far from the imagery need no look, and a country's register has many.
+        imaged = (_extent_of(side) for side in self._sides if isinstance(side, Detection))
+        self._near = None if self._area else next(imaged, None)
         self._check_overlap()
         self.schema = self._table(_NO_VERDICTS, np.empty((0, 2)), [np.empty(0, int)] * 2).schema
 
@@ -91,14 +94,14 @@ class Comparing:
         return np.concatenate([each.shapes for each in self.registers]) if self.registers else None
 
     def _check_overlap(self) -> None:
-        bounds = [
-            shapely.total_bounds(side.layer.on_grid(self._metres, self._beside))
+        extents = [
+            hull_of(side.layer.placed(self._metres, self._beside, self._near)[0])
             if isinstance(side, Register)
-            else np.multiply((mosaic := side.sweeps[0].mosaic).extent.bounds, mosaic.grid.pixel_size_m)
+            else shapely.box(*_extent_of(side).bounds)
             for side in self._sides
             if isinstance(side, Detection) or len(side.layer.shapes)
         ]
-        if len(bounds) == 2 and not shapely.dwithin(*(shapely.box(*each) for each in bounds), 100):
+        if len(extents) == 2 and not shapely.dwithin(*extents, 100):
             raise RooftraceError(
                 f"{self._sides[0].name} and {self._sides[1].name} do not overlap. Check their places and their CRSs."
             )
@@ -118,19 +121,13 @@ class Comparing:
             rows = moved(lead.shapes, offsets)
             verdicts = judge_rows(rows, other.shapes, only_here, only_there, doubting=not self.registers)
             alone, others = judge_others(other.shapes, rows, only_there)
-        extra, offset = (
-            other.shapes[alone],
-            Offset.of(offsets[verdicts.status != "unsure"] * (-1 if self._reversed else 1)),
-        )
+        extra = other.shapes[alone]
+        offset = Offset.of(offsets[verdicts.status != "unsure"] * (-1 if self._reversed else 1))
         shapes = self._in_frame(lead.shapes, extra)
-        columns = [
-            np.concatenate(pair)
-            for pair in zip(
-                (*vars(verdicts).values(), offsets), (*vars(others).values(), alignment.at(extra)), strict=True
-            )
-        ]
-        # A roof that a register lacks, and that the evidence then speaks against, is only the detector's slip.
+        of_rows, of_others = (*vars(verdicts).values(), offsets), (*vars(others).values(), alignment.at(extra))
+        columns = list(map(np.concatenate, zip(of_rows, of_others, strict=True)))
         wanted = self._in_area(np.concatenate([lead.shapes, extra]))
+        # A roof that a register lacks, and that the evidence then speaks against, is only the detector's slip.
         if self.registers:
             wanted[len(rows) :] &= others.status != "unchanged"
         chosen = [numbers[wanted[: len(rows)]], other_numbers[alone][wanted[len(rows) :]]]
@@ -149,7 +146,7 @@ class Comparing:
         total, done = sum(side.block_count for side in self._sides if isinstance(side, Detection)), 0
         for side in self._sides:
             if isinstance(side, Register):
-                shapes, numbers = side.footprints(self._metres, self._beside)
+                shapes, numbers = side.footprints(self._metres, self._beside, self._near)
                 sides.append((Mapped(shapes), numbers))
                 continue
             opened.callback((imaged := Imaged(side)).close)
@@ -165,9 +162,10 @@ class Comparing:
         return np.concatenate([np.full(len(lead) * own, None), shapes.in_frame(self.frame)])
 
     def _in_area(self, shapes: np.ndarray) -> np.ndarray:
-        if self._area is None:
+        if self._area is None or not len(shapes):
             return np.ones(len(shapes), bool)
-        shapely.prepare(area := shapely.union_all(polygons(self._area.on_grid(self._metres, self._beside))))
+        near = Window.around(*shapely.total_bounds(shapes))
+        shapely.prepare(area := shapely.union_all(polygons(self._area.on_grid(self._metres, self._beside, near))))
         if not (inside := shapely.intersects(area, shapes)).any() and not self.rasters:
             raise RooftraceError(f"No building lies in {self._area.name}. Check the area's place and its CRS.")
         return inside
@@ -194,6 +192,12 @@ class Comparing:
             for side, rows, suffix in zip(self._sides, numbers, suffixes, strict=True)
         ]
         return joined_fields(table, theirs)
+
+
+def _extent_of(detection: Detection) -> Window:
+    """In metres."""
+    mosaic = detection.sweeps[0].mosaic
+    return mosaic.extent.scaled(mosaic.grid.pixel_size_m)
 
 
 _NO_VERDICTS = Verdicts(np.empty(0, object), np.empty(0), np.empty(0))

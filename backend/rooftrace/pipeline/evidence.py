@@ -11,7 +11,8 @@ import pyarrow as pa
 import shapely
 
 from rooftrace.geo.grid import Window
-from rooftrace.geo.painting import by_cell, middles, painted, scaled
+from rooftrace.geo.painting import painted
+from rooftrace.geo.shapes import by_cell, hull_of, middles, scaled
 from rooftrace.imagery.stretch import brightened
 from rooftrace.inference.blocks import BLOCK_PX, Patch
 from rooftrace.inference.likeness import CROP_PX, likeness
@@ -36,7 +37,7 @@ class Mapped:
     shapes: np.ndarray
 
     def reaches(self, pieces: np.ndarray) -> np.ndarray:
-        hull = shapely.multipoints(shapely.bounds(self.shapes).reshape(-1, 2)).convex_hull.buffer(LAYER_REACH_M)
+        hull = hull_of(self.shapes).buffer(LAYER_REACH_M)
         shapely.prepare(hull)
         return shapely.intersects(hull, pieces) | hull.is_empty
 

@@ -12,8 +12,8 @@ from rooftrace.analysis.alignment import Alignment, Offset
 from rooftrace.errors import RooftraceError
 from rooftrace.files import Claims
 from rooftrace.geo.grid import WGS84, Frame, Grid
-from rooftrace.geo.painting import moved, scaled
 from rooftrace.geo.registers import Register
+from rooftrace.geo.shapes import moved, scaled
 from rooftrace.geo.vectors import Layer, common_ground, distinct, polygons
 from rooftrace.output.features import Features, Records, joined_fields
 from rooftrace.output.layers import VectorOutput

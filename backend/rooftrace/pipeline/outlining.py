@@ -11,8 +11,9 @@ import shapely
 
 from rooftrace.errors import RooftraceError
 from rooftrace.geo.grid import Grid, Window
-from rooftrace.geo.painting import by_cell, middles, painted
+from rooftrace.geo.painting import painted
 from rooftrace.geo.registers import Register
+from rooftrace.geo.shapes import by_cell, middles
 from rooftrace.geo.vectors import Layer, common_ground, polygons
 from rooftrace.imagery.sources import open_imagery
 from rooftrace.inference.prediction import Predictor

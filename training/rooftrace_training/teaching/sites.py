@@ -14,7 +14,7 @@ from rasterio.features import rasterize
 from rooftrace.analysis.alignment import Alignment
 from rooftrace.errors import RooftraceError
 from rooftrace.geo.grid import Window, cells_meeting
-from rooftrace.geo.painting import moved, scaled
+from rooftrace.geo.shapes import moved, scaled
 from rooftrace.geo.vectors import Layer, polygons
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.sources import open_imagery
