@@ -58,7 +58,7 @@ def ask(
     try:
         # Through standard input: a layer's URL can hold a key, and every user can see a command line.
         engine.send(request.line())
-        for line in engine.lines(feedback):
+        for line in filter(None, engine.lines(feedback)):
             if not line.startswith('{"'):
                 last_words = shown(line) or last_words
                 feedback.pushConsoleInfo(shown(line))

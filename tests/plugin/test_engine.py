@@ -76,6 +76,12 @@ def test_an_error_names_its_option_as_a_term_and_leaves_the_engine_up(engine, vi
     assert "result" in answer(engine, requests.Status())
 
 
+def test_an_answer_is_heard_after_a_librarys_unfinished_line():
+    program = "import os; os.write(2, b'noise'); from rooftrace.cli.server import serve; serve()"
+    with closing(Child([sys.executable, "-c", program], {"PYTHONPATH": str(ROOT / "backend")})) as engine:
+        assert "result" in answer(engine, requests.Status())
+
+
 def test_the_engine_ends_with_its_input(engine):
     answer(engine, requests.Status())
     engine.process.stdin.close()

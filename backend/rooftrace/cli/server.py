@@ -103,4 +103,5 @@ def _send(**event: object) -> None:
     def in_parts(message: Message) -> list[object]:
         return [{"term": part} if isinstance(part, Term) else part for part in message.parts]
 
-    print(json.dumps(event, default=in_parts), flush=True)
+    # A library's own message may have left its line open.
+    print(f"\n{json.dumps(event, default=in_parts)}", flush=True)
