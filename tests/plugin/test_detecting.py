@@ -67,6 +67,7 @@ def test_an_area_gives_the_buildings_that_touch_it(qgis, image, expected, area):
 
 
 def test_later_runs_use_the_engine_that_is_already_up(qgis, image):
+    qgis.restart_plugin()  # The map tool's engine may be up too.
     qgis.open_image(image)
     first = qgis.click()["engines"]
     assert len(first) == 1

@@ -125,7 +125,7 @@ def test_a_result_that_is_no_better_is_not_stored_but_can_be_looked_at(village, 
 def grey(places, tmp_path, monkeypatch):
     """Imagery that the encoder may have to move for, with labels that count as enough."""
     monkeypatch.setattr(phases, "ENOUGH_BUILDINGS", 30)
-    return write(tmp_path / "grey.tif", pixels(places["moss", 3][0])[1:2]), places["moss", 3][1]
+    return write(tmp_path / "grey.tif", pixels(places["night", 3][0])[1:2]), places["night", 3][1]
 
 
 def same_encoder(models):
