@@ -48,7 +48,8 @@ def judge_rows(rows: np.ndarray, others: np.ndarray, only_here: Judge, only_ther
     verdicts.confidence[standing] = np.minimum(0.5 + covered[standing] / 2, MAX_CONFIDENCE)
 
     lost, losers = _wings(rows[standing], others)
-    gained, _ = _wings(others[_covered(others, distinct(rows)) >= MIN_COVERED], distinct(rows))
+    unique_rows = distinct(rows)
+    gained, _ = _wings(others[_covered(others, unique_rows) >= MIN_COVERED], unique_rows)
     losers, gainers = standing[losers], _nearest(gained, rows)
     gained, gainers = gained[own := np.isin(gainers, standing)], gainers[own]
     balance = np.bincount(gainers, shapely.area(gained), len(rows)) - np.bincount(losers, shapely.area(lost), len(rows))

@@ -151,10 +151,9 @@ class VectorOutput:
                     batches, draft, layer, self._driver, "geometry", self._kinds[layer], self._frame.written_crs,
                     **GDAL_OPTIONS.get(self._driver, {}),
                 )  # fmt: skip
+            # GDAL's own, as of a name or a text that a Shapefile has no room for.
             for remark in remarks:
-                if (
-                    remark.category is RuntimeWarning
-                ):  # GDAL's, as of a name or a text that a Shapefile has no room for.
+                if remark.category is RuntimeWarning:
                     log.warning("%s: %s", self.paths[layer].name, remark.message)
             self._read_back(layer, draft)
         except (DataSourceError, DataLayerError) as error:
@@ -186,8 +185,9 @@ def _kind_of(samples: np.ndarray | None) -> str:
 
 
 def _filled(rows: pa.Table | pa.RecordBatch) -> int:
-    """How many numbers the first column holds. Texts do not count, since a Shapefile drops empty ones."""
-    return len(rows) - rows[0].null_count if pa.types.is_floating(rows.schema[0].type) else 0
+    """How many decimal numbers the rows hold. Texts do not count, since a Shapefile drops empty ones."""
+    decimals = (column for column in rows.columns if pa.types.is_floating(column.type))
+    return sum(int(np.isfinite(column.to_numpy(zero_copy_only=False)).sum()) for column in decimals)
 
 
 def _write_geoparquet(batches: pa.RecordBatchReader, path: Path, geometry_type: str, crs: str | None) -> None:
