@@ -105,10 +105,12 @@ def follow_shapes(layer: QgsVectorLayer) -> None:
     else:
         area = f"area($geometry) * {unit_m(layer) ** 2!r}"
     reshaped = f'"area_m2" IS NULL OR abs({area} - "area_m2") > 0.02 + "area_m2" / 1e4'
+    # QGIS updates the fields in any order. If the area came first, it shows by not being rounded, as the engine's are.
+    remeasured = 'abs("area_m2" - round("area_m2", 2)) > 1e-9'
     expressions = {
-        "area_m2": f'if({reshaped}, round({area}, 2), "area_m2")',
+        "area_m2": f'if({reshaped}, {area}, "area_m2")',
         "size_class": f"CASE WHEN {area} < 50 THEN 'small' WHEN {area} < 400 THEN 'medium' ELSE 'large' END",
-        "origin": f"if({reshaped}, 'drawn', \"origin\")",
+        "origin": f"if({reshaped} OR {remeasured}, 'drawn', \"origin\")",
     }
     for name, expression in expressions.items():
         if (index := fields.lookupField(name)) >= 0:
