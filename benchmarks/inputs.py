@@ -15,11 +15,12 @@ from rasterio import Affine
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from .places import DATA
+from .places import DATA, EMPTY
 
 ACCRA = DATA / "scenes/accra.tif"
 TOWN = Window(3072, 2816, 4096, 4096)
 """Imagery, but for a black corner, so that opening the inputs includes a search for collars."""
+RURAL = ("forest", "agricultural", "chaparral", "river")
 JPEG: dict[str, Any] = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85}
 
 
@@ -77,11 +78,28 @@ def _sparse(path: Path) -> None:
     _mosaic(path, village, np.random.default_rng(0).integers(0, 200_000, (20, 2)).tolist())
 
 
+def _rural(path: Path) -> None:
+    """As large as `town.tif`: forest, fields and water, with forty farmsteads."""
+    rng, bands = np.random.default_rng(0), np.empty((3, 8192, 8192), np.uint8)
+    land = [file for kind in RURAL for file in sorted(EMPTY.glob(f"{kind}*.tif"))]
+    for top, left in product(range(0, 8192, 1024), repeat=2):
+        with rasterio.open(land[rng.integers(len(land))]) as file:
+            tile = cv2.resize(np.moveaxis(file.read(), 0, 2), None, fx=1.43, fy=1.43)
+        mirrored = np.pad(tile, ((0, 1024), (0, 1024), (0, 0)), "symmetric")[:1024, :1024]
+        bands[:, top : top + 1024, left : left + 1024] = np.moveaxis(mirrored, 2, 0)
+    town = _town()
+    for top, left, row, col in rng.integers(0, (8000, 8000, 2000, 2000), (40, 4)):
+        bands[:, top : top + 128, left : left + 128] = town[:, row : row + 128, col : col + 128]
+    _write(path, bands, (1, 1), **JPEG)
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "tile.tif": lambda path: _write(path, _town()[:, :512, :512], (1, 1), **JPEG),
     "accra.tif": lambda path: path.symlink_to(ACCRA),
     "1000-tiles": _tiles,
     "sparse.vrt": _sparse,
+    "town.tif": lambda path: _write(path, _town()[:, :2048, :2048], (4, 4), **JPEG),
+    "rural.tif": _rural,
     "16-bit.tif": lambda path: _write(path, _town().astype(np.uint16) * 7 + 90, (2, 2), tiled=True, compress="lzw"),
     "5-cm.tif": lambda path: _write(path, _town(), (1, 1), finer=4, **JPEG),
     "100-mpx.tif": lambda path: _write(path, _town()[:, :2048, :2048], (5, 5), **JPEG),

@@ -24,6 +24,7 @@ from .places import BUNDLED, print_row
 STAGES = {
     "Opening": [("sources.py", "open_imagery")],
     "Reading": [("mosaic.py", "read")],
+    "Scout": [("scout.py", "log_odds")],
     "Network": [("prediction.py", "_run")],
     "Journal": [("blocks.py", "packed")],
     "Joining and splitting": [("seams.py", "add")],

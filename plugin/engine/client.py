@@ -64,6 +64,9 @@ def ask(
                 feedback.pushConsoleInfo(shown(line))
             elif "total" in (event := json.loads(line)):
                 feedback.setProgress(start + (100 - start) * event["done"] / event["total"])
+            elif "found" in event:
+                if hasattr(feedback, "found"):  # Only our own buttons have a map to show them on.
+                    feedback.found.emit(event["found"], event["crs"] or "")
             elif "warning" in event:
                 feedback.pushWarning(shown(event["warning"]))
             else:

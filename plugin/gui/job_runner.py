@@ -17,6 +17,7 @@ from ..branding import tr
 from ..engine import environment
 from ..engine.environment import DETECTION, GPU, PARTS, TEACHING
 from ..processing.setup import download_notice
+from .early_results import EarlyResults
 from .tasks import Results, Task, show
 
 PACE_SETTING = "rooftrace/bestSecondsPerKm2"
@@ -37,6 +38,7 @@ class JobRunner(QObject):
         self._task: Task | None = None
         self._inquiry: Task | None = None
         self._stored: list[str] = []
+        self._early = EarlyResults(iface.mapCanvas())
         self._watch = QTimer(self, interval=LOOK_EVERY_MS, timeout=self._look_at_store)
         self._watch.start()
         QgsProject.instance().cleared.connect(self._project_closed)
@@ -46,6 +48,8 @@ class JobRunner(QObject):
         QgsProject.instance().cleared.disconnect(self._project_closed)
         for task in filter(None, (self._task, self._inquiry)):
             task.abandon()
+        self._task = None
+        self._early.clear()
 
     def _project_closed(self) -> None:
         """A detection's layer would land in the next project."""
@@ -80,6 +84,7 @@ class JobRunner(QObject):
         def ended(results: Results | None) -> None:
             self.last_error = next(iter(task.errors), self.last_error)
             self._task = None
+            self._early.clear()
             self.busy_changed.emit(False)
             if results is not None:
                 then(results)
@@ -87,7 +92,12 @@ class JobRunner(QObject):
         self._algorithm = algorithm
         self._task = task = Task(self.iface.messageBar(), title, f"rooftrace:{algorithm}", parameters, ended)
         task.progressed.connect(self.progressed)
+        task.found.connect(self._show_early)
         self.busy_changed.emit(True)
+
+    def _show_early(self, wkb_hex: str, crs: str) -> None:
+        if self._task:
+            self._early.add(wkb_hex, crs)
 
     def set_up(self, part: str, then: Callable[[], None] | None = None, wheels: str = "", asked: bool = False) -> None:
         rebuilt = part == DETECTION or not environment.has()

@@ -36,6 +36,8 @@ def show(bar: QgsMessageBar, text: str, level: Qgis.MessageLevel) -> None:
 class _Feedback(QgsProcessingFeedback):
     """Keeps the worker's messages for the main thread."""
 
+    found = pyqtSignal(str, str)
+
     def __init__(self) -> None:
         super().__init__(False)
         self.errors: list[str] = []
@@ -73,7 +75,7 @@ class Task(QObject):
         self._context.setProject(QgsProject.instance())
         self._task = self._message = None
         self._first: tuple[float, float] | None = None
-        self.errors = self._feedback.errors
+        self.errors, self.found = self._feedback.errors, self._feedback.found
         found = QgsApplication.processingRegistry().algorithmById(algorithm)
         accepted, reason = found.checkParameterValues(parameters, self._context)
         if not accepted:

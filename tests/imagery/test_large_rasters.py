@@ -3,14 +3,16 @@
 import cv2
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from rasterio import Affine
+from rasterio.enums import Resampling
 from rasterio.features import rasterize
 
 import rooftrace
 from raster_files import pixels, plain, vrt, write
 from rooftrace.geo.grid import Window, cells_meeting
-from rooftrace.imagery import inspection, pieces, strips
+from rooftrace.imagery import decoding, inspection, pieces, strips
 from rooftrace.imagery.deliveries import Entry
 from rooftrace.imagery.sources import open_imagery
 from rooftrace.imagery.synthetic import TRANSFORM
@@ -76,6 +78,28 @@ def test_a_shadow_in_a_corner_does_not_cost_a_search_for_collars(tmp_path, monke
     bands[:, *black] = 0
     inspection.open_raster(Entry((str(write(tmp_path / "a.tif", bands)),)), ReadOptions())
     assert bool(searches) == collar
+
+
+@pytest.mark.parametrize(("filling", "dtype"), [(0, np.uint8), (255, np.uint8), (65535, np.uint16)])
+def test_a_view_of_a_huge_raster_finds_its_collar_without_reading_the_rest(tmp_path, monkeypatch, filling, dtype):
+    bands = np.tile(np.random.default_rng(0).integers(60, 200, (3, 100, 100)).astype(dtype), (45, 45))
+    rows, cols = np.ogrid[:4500, :4500]
+    bands[:, collar := rows + cols < 2100] = filling
+    bands[:, 2500:2650, 1000:1200] = filling  # A roof, or its shadow.
+    monkeypatch.setattr(inspection, "MAX_OVERLOOKED_PX", 1e6)
+    read, decode = [], decoding.Encoding._decode
+    monkeypatch.setattr(decoding.Encoding, "_decode", lambda *given: read.append(given[3]) or decode(*given))
+    raster = inspection.open_raster(Entry((str(write(tmp_path / "a.tif", bands, tiled=True)),)), ReadOptions())
+    with rasterio.open(raster.source) as dataset:
+
+        def valid(part):
+            return raster.encoding.read(dataset, part, part.shape, Resampling.nearest)[1]
+
+        assert valid(Window(3500, 3500, 4000, 4000)).all()
+        assert sum(np.prod(part.shape) for part in read) < bands[0].size / 10
+        found = valid(Window(0, 0, 3000, 3000))
+    assert not found[collar[:3000, :3000]].any()
+    assert found[(rows + cols > 2108)[:3000, :3000]].all()
 
 
 def test_the_empty_part_of_a_vrt_is_not_visited(village, tmp_path):

@@ -26,6 +26,7 @@ from qgis.core import (
     QgsSettings,
     QgsVectorLayer,
 )
+from qgis.gui import QgsRubberBand
 from qgis.PyQt.QtCore import QEvent, QObject, QPoint, QPointF, Qt
 from qgis.PyQt.QtGui import QMouseEvent
 from qgis.PyQt.QtTest import QTest
@@ -127,6 +128,19 @@ def start_detection():
     widget("Detect").trigger()
     _wait_for_progress()
     return engines()
+
+
+def drawn_over_the_map():
+    """The middles of the outlines that are in no layer."""
+    bands = (item for item in canvas.scene().items() if isinstance(item, QgsRubberBand))
+    return [list(part.centroid().asPoint()) for band in bands for part in band.asGeometry().asGeometryCollection()]
+
+
+def detect_watching():
+    """What was first drawn over the map, and what the click left."""
+    early = []
+    step = acting.click(meanwhile=lambda: (wait(drawn_over_the_map), early.extend(drawn_over_the_map())))
+    return early, step
 
 
 def restart_plugin():

@@ -36,8 +36,9 @@ def test_a_glance_at_a_jpeg_tiff_keeps_none_of_it(tmp_path):
     assert growth_mb(imports + glances, glances) < 2 * path.stat().st_size / 1e6
 
 
-def test_regions_share_the_networks_working_memory():
-    set_up = NETWORK + "first, block = start(), picture(1088, 1088)\nothers = [start() for _ in range(3)]\n"
+def test_regions_in_floating_point_share_the_networks_working_memory():
+    set_up = NETWORK + "model.regions[0].ranges.clear()\n"
+    set_up += "first, block = start(), picture(1088, 1088)\nothers = [start() for _ in range(3)]\n"
     assert growth_mb(set_up + "first(block)", "for run in others: run(block)") < 2 * growth_mb(set_up, "first(block)")
 
 

@@ -167,11 +167,20 @@ def test_a_run_outlasts_the_removal_of_its_layer(qgis, image, expected):
     assert same(qgis.click(removing_layers=True), expected)
 
 
+def test_buildings_appear_while_the_run_goes_on(qgis, image, tmp_path):
+    qgis.open_image(write(tmp_path / "street.tif", np.tile(pixels(image), 6)))
+    early, step = qgis.detect_watching()
+    finished = shapely.from_wkt(step["layers"][0]["shapes"])
+    assert 0 < len(early) < len(finished)
+    assert shapely.dwithin(shapely.points(early), shapely.multipoints(shapely.centroid(finished)), 0.01).all()
+    assert qgis.drawn_over_the_map() == []
+
+
 def test_cancel_ends_the_engine_and_leaves_no_result(qgis, large):
     qgis.open_image(large, "cancelled")
     step = qgis.click(cancel=True)
     assert step["layers"] == step["messages"] == []
-    assert step["engines"] == {}
+    assert (step["engines"], qgis.drawn_over_the_map()) == ({}, [])
     assert not list(Path(qgis.profile(), "results").glob("cancelled-*.gpkg"))
 
 

@@ -121,6 +121,16 @@ def test_a_result_that_is_no_better_is_not_stored_but_can_be_looked_at(village, 
     assert store.current_path() == before
 
 
+@pytest.mark.parametrize(("close_call", "share"), [(1, (0.45, 0.75)), (-1, (0.1, 0.36))])
+def test_a_close_call_is_judged_on_more_folds(village, tmp_path, monkeypatch, close_call, share):
+    monkeypatch.setattr(phases, "ENOUGH_BUILDINGS", 30)
+    monkeypatch.setattr(phases, "CLOSE_CALL", close_call)
+    rooftrace.detect(village / "village.tif").to_file(tmp_path / "perfect.gpkg")
+    _, outcome = prepared(village / "village.tif", tmp_path / "perfect.gpkg", steps=10).run(no_progress)
+    assert not outcome.kept
+    assert share[0] < outcome.held_out / outcome.buildings < share[1]
+
+
 @pytest.fixture
 def grey(places, tmp_path, monkeypatch):
     """Imagery that the encoder may have to move for, with labels that count as enough."""

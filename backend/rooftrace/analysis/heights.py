@@ -23,6 +23,7 @@ REACHES_M, PATCH_M = (10, 30), 2.0
 MIN_SPOTS, TRIALS, ON_GROUND_M, MAX_SLOPE = 12, 96, 0.25, 1.0
 UNDERGROUND_PRICE = 6
 """Trees, cars and missed roofs lie above the ground, but hardly anything lies below it."""
+_DRAWS = np.random.default_rng(0).random((3, TRIALS + TRIALS // 3))
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Heights:
                     ground = _ground_at(spots, open_ground, window.shifted(-around.top, -around.left), grid)
                 if _mostly_known(ground):
                     above = surface[spots] - ground
-                    found[member] = np.nanmedian(above) if _mostly_known(above) else np.nan, np.nanmedian(ground)
+                    found[member] = _median(above) if _mostly_known(above) else np.nan, _median(ground)
         return found[:, 0], found[:, 1]
 
     def are_level(self, height_m: np.ndarray) -> np.ndarray:
@@ -62,6 +63,12 @@ class Heights:
 
 def _mostly_known(values: np.ndarray) -> bool:
     return bool(np.isfinite(values).sum() > MIN_KNOWN * len(values))
+
+
+def _median(values: np.ndarray) -> float:
+    """Of the known ones. `np.nanmedian` takes five times as long for so few."""
+    known = np.sort(values[np.isfinite(values)])
+    return float(known[len(known) // 2] + known[~(len(known) // 2)]) / 2
 
 
 def _ground_at(spots: tuple[np.ndarray, np.ndarray], open_ground: np.ndarray, window: Window, grid: Grid) -> np.ndarray:
@@ -82,18 +89,21 @@ def _ground_at(spots: tuple[np.ndarray, np.ndarray], open_ground: np.ndarray, wi
 
 def _lowest_plane(points: np.ndarray, levels: np.ndarray, max_slope: float) -> tuple[np.ndarray, int]:
     """By RANSAC, and with the number of points that lie on it."""
-    rng = np.random.default_rng(0)
     low = np.argsort(levels)[: max(3, len(levels) // 4)]  # In a dense town, few spots are ground at all.
-    triples = np.concatenate([rng.choice(len(levels), (TRIALS, 3)), rng.choice(low, (TRIALS // 3, 3))])
-    triples = triples[np.abs(np.linalg.det(points[triples])) > 0.5]
-    planes = np.linalg.solve(points[triples], levels[triples, None].astype(float))[..., 0]
-    planes = np.append(planes[np.hypot(*planes.T[:2]) < max_slope], [[0, 0, np.median(levels[low])]], axis=0)
-    above = levels - np.einsum("ij,kj->ik", planes, points)
+    triples = np.hstack(
+        [(_DRAWS[:, :TRIALS] * len(levels)).astype(int), low[(_DRAWS[:, TRIALS:] * len(low)).astype(int)]]
+    )
+    x, y, z = points[:, 0], points[:, 1], levels.astype(float)
+    (x1, x2), (y1, y2), (z1, z2) = (each[triples[1:]] - each[triples[0]] for each in (x, y, z))
+    spanned = np.where(np.abs(spanned := x1 * y2 - x2 * y1) > 0.5, spanned, np.nan)
+    along_x, along_y, first = (z1 * y2 - z2 * y1) / spanned, (x1 * z2 - x2 * z1) / spanned, triples[0]
+    planes = np.column_stack([along_x, along_y, z[first] - along_x * x[first] - along_y * y[first]])
+    planes = np.append(planes[np.hypot(along_x, along_y) < max_slope], [[0, 0, levels[low[len(low) // 2]]]], axis=0)
+    above = z - planes @ points.T
     on = np.abs(above) < ON_GROUND_M
     best = (on.sum(axis=1) - UNDERGROUND_PRICE * (above < -3 * ON_GROUND_M).sum(axis=1)).argmax()
-    chosen = points[on[best]]
-    mended = np.linalg.lstsq(chosen - (*chosen[:, :2].mean(axis=0), 0), above[best, on[best]]) if len(chosen) else None
-    if mended is None:
+    if not len(chosen := points[on[best]]):
         return planes[best], 0
-    change = mended[0]
-    return planes[best] + change - (0, 0, change[:2] @ chosen[:, :2].mean(axis=0)), len(chosen)
+    middle = chosen.mean(axis=0) * (1, 1, 0)
+    change = np.linalg.lstsq(chosen - middle, above[best, on[best]])[0]
+    return planes[best] + change - (0, 0, change @ middle), len(chosen)

@@ -1,6 +1,7 @@
 """Scores detected footprints against reference ones, by SpaceNet's rule: one to one, with an IoU above one half."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,12 @@ Scores = dict[str, float | int | None]
 
 def match(found: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The matches, best first: indices into `found`, indices into `wanted`, and IoU."""
-    i, j = shapely.STRtree(wanted).query(found, "intersects")
+    i, j = shapely.STRtree(wanted).query(found)
+    # Most pairs are neighbours, whose boxes alone share too little.
+    one, other = shapely.bounds(found)[i], shapely.bounds(wanted)[j]
+    at_most = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).prod(axis=1)
+    possible = at_most > MIN_IOU * np.maximum(shapely.area(found)[i], shapely.area(wanted)[j])
+    i, j = i[possible], j[possible]
     shared = shapely.area(shapely.intersection(found[i], wanted[j]))
     iou = shared / (shapely.area(found)[i] + shapely.area(wanted)[j] - shared)
     free_found, free_wanted, matches = set(i), set(j), []
@@ -46,12 +52,13 @@ def f1(matches: float, found: int, wanted: int) -> float | None:
 def score(found: np.ndarray, wanted: np.ndarray) -> Scores:
     """For valid polygons in metres. A score that nothing defines, such as the precision of no detections, is None."""
     found, wanted = map(_large_enough, (found, wanted))
-    i, j, iou = match(found, wanted)
-    found_parts, wanted_parts = (
-        shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, wanted)
-    )
-    a, b = shapely.STRtree(wanted_parts).query(found_parts, "intersects")
-    shared = shapely.area(shapely.intersection(found_parts[a], wanted_parts[b])).sum()
+    with ThreadPoolExecutor(3) as pool:
+        matching = pool.submit(match, found, wanted)
+        found_parts, wanted_parts = map(shapely.get_parts, pool.map(shapely.disjoint_subset_union_all, (found, wanted)))
+        pairs = shapely.STRtree(wanted_parts).query(found_parts)
+        halves = [(found_parts[a], wanted_parts[b]) for a, b in np.array_split(pairs, 2, axis=1)]
+        shared = sum(pool.map(lambda half: shapely.area(shapely.intersection(*half)).sum(), halves))
+    i, j, iou = matching.result()
     scores: Scores = {
         "f1": f1(len(i), len(found), len(wanted)),
         "precision": _ratio(len(i), len(found)),

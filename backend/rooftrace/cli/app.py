@@ -4,6 +4,7 @@ __lazy_modules__ = ["importlib.metadata", "rooftrace.cli.server"]
 
 import gc
 import logging
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -51,6 +52,9 @@ def _about(
 
 def main() -> None:
     logging.getLogger("rooftrace").addHandler(reporter)
+    # Each block has a thread already. The libraries' own threads would only wait for one another, and spin.
+    for threads in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(threads, "1")
     # Searching the libraries' many lasting objects for cycles is a good part of starting and of ending.
     gc.set_threshold(50_000)
     try:

@@ -23,6 +23,7 @@ from .arguments import (
     read_options,
 )
 from .reporting import reporter
+from .without_pandas import load_writers_without_pandas
 
 
 def detect(
@@ -48,6 +49,8 @@ def detect(
 ) -> None:
     """Find the buildings in imagery."""
     reporter.as_json = as_json
+    if not (area or scheduler):
+        load_writers_without_pandas()
     reading = read_options(bands, crs, pixel_size)
     options = Options(model, region, device, outlines, quality, roads, reading, scheduler, surface, terrain)
     with reporter.progress("Detecting") as progress:

@@ -9,7 +9,7 @@ __lazy_modules__ = [
     "rooftrace.pipeline.outlining", "rooftrace.pipeline.writing",
 ]  # fmt: skip
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import distributions
 from pathlib import Path
@@ -45,11 +45,11 @@ type Facts = dict[str, Any]
 def detect(
     progress: Progress, images: list[str], output: Path, options: Options, area: Path | None = None,
     probability: Path | None = None, preview: Path | None = None, overwrite: bool = False,
-    originals: Sequence[str] = (),
+    originals: Sequence[str] = (), on_found: Callable[..., None] | None = None,
 ) -> Facts:  # fmt: skip
     """`originals` are the layers that the inputs are copies of. No output may replace those either."""
     detection = Detection(images, options, within := optional_layer(area, "area"))
-    to = Destinations(output, probability, preview, overwrite, files_of([within], originals))
+    to = Destinations(output, probability, preview, overwrite, files_of([within], originals), on_found)
     written = write_detection(detection, to, progress)
     return {"counts": written.counts, "paths": {layer: str(path) for layer, path in written.paths.items()}}
 

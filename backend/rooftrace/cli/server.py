@@ -1,8 +1,11 @@
 """`rooftrace serve`: answers one request after another for the plugin, which spares each the start-up.
 
 A request is a line of JSON, `{"job": name, "arguments": {...}}`. Lines of JSON answer it: any number of
-`{"done", "total"}` and `{"warning"}`, then `{"result"}` or `{"error"}`. A message is a list of texts and `{"term"}`s.
+`{"done", "total"}`, `{"warning"}` and `{"found", "crs"}`, then `{"result"}` or `{"error"}`. `found` has the latest
+buildings as WKB in hexadecimal. A message is a list of texts and `{"term"}`s.
 """
+
+__lazy_modules__ = ["shapely"]
 
 import inspect
 import json
@@ -16,6 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
+import shapely
 from pydantic import validate_call
 
 from rooftrace import regions
@@ -88,8 +92,11 @@ def _validating(job: str) -> Callable[..., Any]:
 
 
 def _answer(job: str, arguments: dict[str, Any]) -> None:
-    if "progress" in inspect.signature(JOBS[job]).parameters:
-        arguments["progress"] = lambda done, total: _send(done=done, total=total)
+    callbacks = {
+        "progress": lambda done, total: _send(done=done, total=total),
+        "on_found": lambda shapes, crs: _send(found=shapely.multipolygons(shapes).wkb_hex, crs=crs),
+    }
+    arguments |= {name: each for name, each in callbacks.items() if name in inspect.signature(JOBS[job]).parameters}
     logging.getLogger("rooftrace").addHandler(warnings := _ToPlugin())
     try:
         _send(result=_validating(job)(**arguments) or {})

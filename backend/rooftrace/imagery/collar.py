@@ -52,10 +52,10 @@ def noise_of(dtype: np.dtype) -> int:
     return JPEG_NOISE if dtype == np.uint8 else 0
 
 
-def has_plain_line(spots: np.ndarray, valid: np.ndarray) -> bool:
-    """Whether any of (bands, spots, height, width) has a whole row or column of a filling's colour."""
-    plain = (is_plain(spots, value, noise_of(spots.dtype)) & valid for value in filling_values(spots.dtype))
-    return any(each.all(axis).any() for each in plain for axis in (1, 2))
+def plain_lines(spots: np.ndarray, valid: np.ndarray) -> list[float]:
+    """The fillings' colours of which any of (bands, spots, height, width) has a whole row or column."""
+    plain = {value: is_plain(spots, value, noise_of(spots.dtype)) & valid for value in filling_values(spots.dtype)}
+    return [value for value, each in plain.items() if any(each.all(axis).any() for axis in (1, 2))]
 
 
 def find_collars(overview: np.ndarray, pixel_size_m: float, nodata: float | None) -> list[Collar]:

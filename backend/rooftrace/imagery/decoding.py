@@ -22,6 +22,7 @@ from rooftrace.privacy import without_secrets
 
 from .bands import Bands
 from .collar import Collar, is_plain
+from .collar_search import CollarSearch
 from .fill import NO_LIMITS
 from .pieces import in_pieces
 
@@ -64,6 +65,7 @@ class Encoding:
     masked: bool
     palette: np.ndarray | None = None
     collars: Sequence[Collar] = ()
+    collar_search: CollarSearch | None = None
     limits: tuple[float, float] = NO_LIMITS
     """Of the values that are no fill."""
 
@@ -102,6 +104,9 @@ class Encoding:
             rows = np.linspace(part.top, part.bottom, shape[0], endpoint=False) / dataset.height
             cols = np.linspace(part.left, part.right, shape[1], endpoint=False) / dataset.width
             valid &= ~collar.covers(values, rows, cols)
+        if self.collar_search:
+            decode = partial(self._decode, dataset, Resampling.nearest)
+            valid &= ~self.collar_search.covers(lambda *where: in_pieces(dataset, decode, *where)[0], part, values)
         return values, valid
 
     def _decode(

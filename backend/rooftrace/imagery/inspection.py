@@ -21,7 +21,8 @@ from rooftrace.privacy import without_secrets
 
 from .band_files import stacked
 from .bands import PREVIEW_COMMENT, choose_bands
-from .collar import SPOT_M, SPOT_PX, find_collars, has_plain_line
+from .collar import SPOT_M, SPOT_PX, find_collars, plain_lines
+from .collar_search import CollarSearch
 from .decoding import Encoding, reading
 from .deliveries import CLOSED_SUFFIXES, Entry, size_of, zipped
 from .fill import fit_limits
@@ -39,6 +40,8 @@ MAX_ROW_PX = 500_000
 MAX_SIDE_KM = 1500
 """Past this, one UTM zone no longer gives pixels of an even size."""
 STRETCH_SAMPLES = 20_000
+MAX_OVERLOOKED_PX = 60e6
+"""Reading this many takes about a second."""
 _WEB_ADDRESS = re.compile(r"(/vsicurl/)?https?://")
 _GDAL_ADDRESS = re.compile(r"/vsi|<VRTDataset|[\w+]{2,}:")
 """A URL, a virtual file, the text of a VRT, or a part of a file such as GPKG:town.gpkg:2024."""
@@ -100,13 +103,17 @@ def _inspected(dataset: DatasetReader, entry: Entry, source: str, name: str, opt
     encoding = Encoding.of(dataset, choose_bands(dataset, name, options.bands, partial(band_sample, dataset, windows)))
     deep, samples = encoding.dtype != np.uint8, np.empty((len(encoding.bands.colour), 0))
     spots = _spots(dataset, encoding, pixel_size_m)
-    if (deep and not slow_to_overlook(dataset)) or encoding.nodata == 255 or has_plain_line(*spots):
+    fillings, search = plain_lines(*spots) + [255] * (encoding.nodata == 255), None
+    if fillings and slow_to_overlook(dataset) and not in_rows and dataset.width * dataset.height > MAX_OVERLOOKED_PX:
+        search = CollarSearch(extent, pixel_size_m, (0, *fillings), encoding.nodata)
+    elif fillings or (deep and not slow_to_overlook(dataset)):
         overview, _ = encoding.read(dataset, extent, small, Resampling.nearest)
         encoding = replace(encoding, collars=find_collars(overview, pixel_size_m * shrink, encoding.nodata))
     if deep:
-        samples = _sampled_values(dataset, encoding, windows())
+        samples = _sampled_values(dataset, encoding, search, windows())
         if (limits := fit_limits(samples)) != encoding.limits:
-            samples = _sampled_values(dataset, encoding := replace(encoding, limits=limits), windows())
+            samples = _sampled_values(dataset, encoding := replace(encoding, limits=limits), search, windows())
+    encoding = replace(encoding, collar_search=search)
     stretch, infrared = fit_stretch(samples), None
     if not encoding.bands.certain and (values := samples if deep else spots[0][:, spots[1]]).size:
         infrared = looks_infrared(to_rgb(values[:, None], stretch)[0].T)
@@ -141,11 +148,14 @@ def _checked_pixel_size_m(georeference: Georeference, centre: np.ndarray, name: 
     return pixel_size_m
 
 
-def _sampled_values(dataset: DatasetReader, encoding: Encoding, choices: Iterable[Sampling]) -> np.ndarray:
+def _sampled_values(
+    dataset: DatasetReader, encoding: Encoding, search: CollarSearch | None, choices: Iterable[Sampling]
+) -> np.ndarray:
     """Of valid pixels, as (bands, n)."""
     for windows in choices:
         parts = (encoding.read(dataset, window, shape, Resampling.nearest) for window, shape in windows)
         samples = np.concatenate([values[:, valid] for values, valid in parts], axis=1)
+        samples = samples[:, ~search.may_cover(samples)] if search else samples
         if samples.shape[1] > OVERVIEW_PX**2 / 8:
             break
     count = min(samples.shape[1], STRETCH_SAMPLES)

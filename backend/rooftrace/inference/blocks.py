@@ -11,8 +11,9 @@ from rooftrace.geo.grid import Window
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.imagery.stretch import brightened
 
+from . import scout
 from .runtime import STRIDE_PX
-from .tiling import HALO_PX, Segmenter
+from .tiling import HALO_PX, Segmenter, any_in_cells
 
 BLOCK_PX = 1024
 HALF = 128
@@ -31,9 +32,13 @@ class Patch:
 
 
 def predict(
-    mosaic: Mosaic, segment: Segmenter, block: Window, region: int = 0, zoom: float = 1.0, brighten: bool = True
-) -> Patch | None:
-    """Building, edge and road for the part of the block that has imagery, if any has. `zoom` is a multiple of 0.5."""
+    mosaic: Mosaic, segment: Segmenter, block: Window, region: int = 0, zoom: float = 1.0, brighten: bool = True,
+    scouted: bool = False,
+) -> Patch | None:  # fmt: skip
+    """Building, edge and road for the part of the block that has imagery, if any has. `zoom` is a multiple of 0.5.
+
+    If it is `scouted`, all three are 0 wherever the scout rules out a roof.
+    """
     stride_px = STRIDE_PX if zoom == 1 else 2 * STRIDE_PX
     around = block.grown(HALO_PX).snapped(stride_px)
     picture = mosaic.zoomed(zoom).read(around.scaled(zoom))
@@ -50,7 +55,13 @@ def predict(
     ):
         return None
     rgb = brightened(picture.rgb, picture.valid) if brighten else picture.rgb
-    coarse = segment(rgb[seen.scaled(zoom).within(picture.window)])
+    shown = seen.scaled(zoom).within(picture.window)
+    own, inside = np.zeros_like(picture.valid), kept.scaled(zoom).within(picture.window)
+    own[inside] = picture.valid[inside]
+    wanted = any_in_cells(own[shown])
+    if scouted:
+        wanted &= scout.log_odds(rgb[shown]) > scout.MIN_LOG_ODDS
+    coarse = segment(rgb[shown], wanted)
     # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]

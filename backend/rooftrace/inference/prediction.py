@@ -10,7 +10,8 @@ import numpy as np
 from rooftrace.geo.grid import Window
 from rooftrace.imagery.mosaic import Mosaic
 from rooftrace.model.catalogue import Catalogue
-from rooftrace.model.model_set import Entry
+from rooftrace.model.model_set import Entry, bundled_model
+from rooftrace.model.records import GENERAL
 from rooftrace.options import Device
 
 from .blocks import BLOCK_PX, Patch, predict
@@ -25,17 +26,23 @@ _starting = threading.Lock()
 
 
 class Predictor:
-    """Any thread may call."""
+    """Any thread may call. With `roofs_only`, ground that has no roof may get no probabilities at all."""
 
-    def __init__(self, catalogue: Catalogue, device: Device) -> None:
+    def __init__(self, catalogue: Catalogue, device: Device, roofs_only: bool = False) -> None:
         self.regions = [entry.region for entry in catalogue]
         self._catalogue = catalogue
         self._device = DeviceChoice(device)
         self._choose = RegionChoice(catalogue)
+        # The scout knows the roofs that the bundled models know. A taught region may be after others.
+        self._scouted = [
+            roofs_only and region.is_named(GENERAL) and model.lineage == bundled_model(model.quality).lineage
+            for model, region in catalogue
+        ]
 
     def __call__(self, mosaic: Mosaic, block: Window) -> Patch | None:
         entry = self._catalogue[index := self._choose(mosaic, block)]
-        return predict(mosaic, self.segmenter(entry), block, index, entry.region.zoom, entry.model.inputs.brighten)
+        zoom, brighten = entry.region.zoom, entry.model.inputs.brighten
+        return predict(mosaic, self.segmenter(entry), block, index, zoom, brighten, self._scouted[index] and zoom == 1)
 
     def segmenter(self, entry: Entry) -> Segmenter:
         return partial(in_parts, partial(self._run, entry), entry.model.inputs.view_px)

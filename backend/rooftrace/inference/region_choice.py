@@ -37,7 +37,7 @@ def embed(model: Model, pictures: Iterable[np.ndarray]) -> list[np.ndarray]:
 
 @lru_cache(4)
 def _embedder(graph: bytes) -> OpenVinoRuntime:
-    return OpenVinoRuntime(graph, {})
+    return OpenVinoRuntime.of_graph(graph, {})
 
 
 def samples(mosaic: Mosaic, within: Window, per_side: int, least_valid: float = 0.9) -> Iterator[np.ndarray]:

@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from rooftrace.extras import require
-from rooftrace.model.downloads import all_weights
 from rooftrace.model.records import Model, Region
 from rooftrace.options import Device
 
@@ -27,7 +26,7 @@ class Runtime(Protocol):
 
 def start_runtime(model: Model, region: Region, device: Device) -> Runtime:
     if device == "cpu":
-        return OpenVinoRuntime(model.graph, all_weights(model, region))
+        return OpenVinoRuntime.of_region(model, region)
     require("gpu", "A GPU")
     from rooftrace.model.architectures import restored
 

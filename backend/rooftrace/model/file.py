@@ -97,7 +97,7 @@ def _region(index: int, about: About, tensors: Weights) -> Region:
     return Region(
         about["name"], under(f"regions.{index}.", tensors), tuple(about["calibration"]),
         under(f"autoencoders.{index}.", tensors), tensors[f"embeddings.{index}"], lessons, about["zoom"],
-        about["min_confidence"],
+        about["min_confidence"], under(f"ranges.{index}.", tensors),
     )  # fmt: skip
 
 
@@ -116,9 +116,12 @@ def _tensors(model: Model) -> Weights:
     tensors = {"graph": np.frombuffer(model.graph, np.uint8), "embedder": np.frombuffer(model.embedder, np.uint8)}
     tensors |= prefixed("encoder.", model.encoder)
     for index, region in enumerate(model.regions):
-        tensors |= prefixed(f"regions.{index}.", region.weights) | prefixed(
-            f"autoencoders.{index}.", region.autoencoder
-        )
+        for part, weights in (
+            ("regions", region.weights),
+            ("autoencoders", region.autoencoder),
+            ("ranges", region.ranges),
+        ):
+            tensors |= prefixed(f"{part}.{index}.", weights)
         tensors[f"embeddings.{index}"] = region.embeddings
     return tensors
 

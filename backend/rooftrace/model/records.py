@@ -42,7 +42,8 @@ class Region:
     """A decoder for one kind of place, and the coefficients that turn its evidence into confidence.
 
     `embeddings` has a row for each sample of its imagery, from the model's `embedder`. The network sees the imagery
-    enlarged by `zoom`.
+    enlarged by `zoom`. `ranges` has, under the name of each layer's weight, the lowest and the highest input of each
+    channel. Without them the network cannot run in int8.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Region:
     lessons: tuple[Lesson, ...] = ()
     zoom: float = 1.0
     min_confidence: float = MIN_CONFIDENCE
+    ranges: Weights = field(default_factory=dict)
 
     def is_named(self, name: str) -> bool:
         """Case and the spelling of accents make no difference."""

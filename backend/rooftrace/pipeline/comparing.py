@@ -65,7 +65,7 @@ class Comparing:
             if isinstance(given, Register):
                 self._sides.append(given)
                 continue
-            side = Detection(given, replace(options, reading=reading), self._area, grid, AREA_MARGIN_M)
+            side = Detection(given, replace(options, reading=reading), self._area, grid, AREA_MARGIN_M, everywhere=True)
             if len(side.sweeps) > 1:
                 raise RooftraceError(f"The rasters of {side.name} lie far apart. Compare them place by place.")
             grid = side.sweeps[0].mosaic.grid

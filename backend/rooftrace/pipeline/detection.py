@@ -32,7 +32,7 @@ from rooftrace.vectorize.outlines import Footprints
 from rooftrace.vectorize.roads import RoadMap
 
 from .journal import Journal
-from .sweep import BlockFunction, Sweep
+from .sweep import BlockFunction, Draw, Sweep
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +40,18 @@ log = logging.getLogger(__name__)
 class Detection:
     """Making one checks all the input, quickly. `features` does the work.
 
-    With `grid`, all the imagery is put on that one. The area is grown by `margin_m`.
+    With `grid`, all the imagery is put on that one. The area is grown by `margin_m`. With `everywhere`, the
+    network also runs where the scout sees no roof.
     """
 
     def __init__(
         self, images: Iterable[Source], options: Options, area: Layer | None = None, grid: Grid | None = None,
-        margin_m: float = 0.0,
+        margin_m: float = 0.0, everywhere: bool = False,
     ) -> None:  # fmt: skip
         self._options = options
         self._catalogue = catalogue_for(options)
-        self._predictor = Predictor(self._catalogue, options.device)
+        self._roofs_only = not (options.roads or everywhere)
+        self._predictor = Predictor(self._catalogue, options.device, self._roofs_only)
         self._used: set[int] = set()
         for model, _ in self._catalogue:
             if options.roads and not model.has_roads:
@@ -91,7 +93,7 @@ class Detection:
         sources = sorted(Path(str(files("rooftrace"))).rglob("*.py"))
         code = [hashlib.sha256(file.read_bytes()).hexdigest() for file in sources]
         regions = [(model.checksum, region.name) for model, region in self._catalogue]
-        choices = options.quality, options.device, asdict(options.reading)
+        choices = options.quality, options.device, self._roofs_only, asdict(options.reading)
         grids = [sweep.mosaic.grid.zone for sweep in self.sweeps]
         return code, regions, choices, grids, list(map(version_of, self.rasters))
 
@@ -99,10 +101,10 @@ class Detection:
         self, progress: Progress | None = None, on_patch: Callable[[Patch], None] | None = None,
         journal: Journal | None = None,
     ) -> Generator[Features]:  # fmt: skip
-        with self._block_functions() as functions:
+        with self._block_functions() as (functions, draw):
             if journal:
                 functions = [partial(journal.recall, index, predict) for index, predict in enumerate(functions)]
-            yield from self._features(functions, progress, on_patch)
+            yield from self._features(functions, draw, progress, on_patch)
         if self._level:
             log.warning(
                 "%d of %d buildings are level with their ground in %s, and were dropped. If they are real, it is a "
@@ -110,22 +112,27 @@ class Detection:
             )  # fmt: skip
 
     @contextmanager
-    def _block_functions(self) -> Iterator[list[BlockFunction]]:
-        """One for each sweep."""
+    def _block_functions(self) -> Iterator[tuple[list[BlockFunction], Draw | None]]:
+        """One for each sweep, and what draws the outlines if that is not done here."""
         mosaics = [sweep.mosaic for sweep in self.sweeps]
         if not self._options.scheduler:
-            yield [partial(self._predictor, mosaic) for mosaic in mosaics]
+            yield [partial(self._predictor, mosaic) for mosaic in mosaics], None
             return
         require("cluster", "A cluster")
         from .cluster import Cluster
 
-        with closing(Cluster(self._options.scheduler, self._catalogue, self._options.device, mosaics)) as cluster:
+        device, style = self._options.device, self._options.outlines
+        with closing(Cluster(self._options.scheduler, self._catalogue, device, self._roofs_only, mosaics)) as cluster:
             for sweep in self.sweeps:  # Our threads now only wait, each for one block.
                 sweep.workers += 2 * cluster.threads
-            yield [partial(cluster.predict, index) for index in range(len(mosaics))]
+            yield [partial(cluster.predict, index) for index in range(len(mosaics))], partial(cluster.outline, style)
 
     def _features(
-        self, functions: Sequence[BlockFunction], progress: Progress | None, on_patch: Callable[[Patch], None] | None
+        self,
+        functions: Sequence[BlockFunction],
+        draw: Draw | None,
+        progress: Progress | None,
+        on_patch: Callable[[Patch], None] | None,
     ) -> Iterator[Features]:
         done, total = 0, self.block_count
 
@@ -142,7 +149,7 @@ class Detection:
         for sweep, predict in zip(self.sweeps, functions, strict=True):
             roads = RoadMap(sweep.block_px)
             regions = self._predictor.regions
-            for found in sweep.footprints(predict, regions, self._options.outlines, partial(on_block, roads)):
+            for found in sweep.footprints(predict, regions, self._options.outlines, partial(on_block, roads), draw):
                 self._note_regions(found)
                 yield self._buildings(sweep.mosaic, found)
             if self._options.roads:

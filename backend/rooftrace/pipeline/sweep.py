@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import cv2
+import numpy as np
 import shapely
 
 from rooftrace.errors import RooftraceError, Term
@@ -20,10 +21,11 @@ from rooftrace.vectorize.outlines import Footprints, outline, settled
 from rooftrace.vectorize.seams import Sheet, Stitcher
 
 BlockFunction = Callable[[Window], Patch | None]
+type Draw = Callable[[Sheet], tuple[Footprints, np.ndarray]]
 
 MAX_KM2 = 100_000
 """That is a million blocks, whose list is all that grows with a run."""
-WORKERS = min(cv2.getNumberOfCPUs(), 16) + 1
+WORKERS = min(cv2.getNumberOfCPUs(), 16) + 2
 """The network uses every core by itself. Past this many, the threads around it would only add memory."""
 
 
@@ -55,11 +57,12 @@ class Sweep:
 
     def footprints(
         self, predict: BlockFunction, regions: Sequence[Region], style: Outlines,
-        on_block: Callable[[Window, Patch | None], None] = lambda block, patch: None,
+        on_block: Callable[[Window, Patch | None], None] = lambda block, patch: None, draw: Draw | None = None,
     ) -> Iterator[Footprints]:  # fmt: skip
+        """`draw` does `outline`'s work elsewhere."""
         pool = ThreadPoolExecutor(self.workers)
         try:
-            draw = partial(outline, regions=regions, style=style)
+            draw = draw or partial(outline, regions=regions, style=style)
             for found in settled(pool.map(draw, self._sheets(pool, predict, on_block), buffersize=self.workers)):
                 yield found if self.area is None else found.where(shapely.intersects(self.area, found.polygons))
         finally:

@@ -1,11 +1,13 @@
 """A detection, or a comparison, that ends in files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
 from pathlib import Path
+
+import numpy as np
 
 from rooftrace.analysis.scores import Comparison
 from rooftrace.errors import RooftraceError, Term, first_line
@@ -33,6 +35,8 @@ class Destinations:
     overwrite: bool = False
     other_inputs: Sequence[Input] = ()
     """Besides the imagery."""
+    on_found: Callable[[np.ndarray, str | None], None] | None = None
+    """Gets the buildings as they are finished, and their CRS."""
 
 
 def write_detection(detection: Detection, to: Destinations, progress: Progress) -> VectorOutput:
@@ -51,7 +55,7 @@ def write_detection(detection: Detection, to: Destinations, progress: Progress) 
             t"{Term.AREA}."
         )
     with writing_to(to.vectors), _journal(detection, to) as journal:
-        _write(detection, vectors, probability, preview, progress, journal)
+        _write(detection, vectors, probability, preview, progress, journal, to)
     return vectors
 
 
@@ -88,7 +92,7 @@ def _journal(detection: Detection, to: Destinations) -> Iterator[Journal | None]
 
 def _write(
     detection: Detection, vectors: VectorOutput, probability: Output | None, preview: Output | None,
-    progress: Progress, journal: Journal | None,
+    progress: Progress, journal: Journal | None, to: Destinations,
 ) -> None:  # fmt: skip
     ground = detection.sweeps[0].mosaic, detection.sweeps[0].extent
     picture = preview and Preview(*ground)
@@ -96,6 +100,8 @@ def _write(
         on_patch = files.enter_context(probability_file(probability, *ground)) if probability else None
         for features in files.enter_context(closing(detection.features(progress, on_patch, journal))):
             vectors.add(features)
+            if to.on_found and features.layer == "buildings" and len(features.shapes):
+                to.on_found(features.in_frame(detection.frame), detection.frame.written_crs)
             if picture:
                 picture.add(features)
         finish_all([files.close, *([partial(picture.save, preview)] if picture and preview else []), vectors.finish])

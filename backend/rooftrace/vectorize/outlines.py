@@ -1,7 +1,7 @@
 """From numbered roofs to finished footprints, in pixels of the grid."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from rooftrace.model.records import Region
 from rooftrace.options import Outlines
 
 from .buildings import MIN_BUILDING_PX, UNCALIBRATED, evidence, worth_keeping
-from .party_walls import share_walls
+from .party_walls import REACH_PX, share_walls
 from .seams import Sheet
 from .squaring import square
 from .tracing import trace
@@ -45,7 +45,7 @@ class Footprints:
 
 
 def outline(sheet: Sheet, regions: Sequence[Region], style: Outlines) -> tuple[Footprints, np.ndarray]:
-    """The sheet's buildings, each drawn without regard to its neighbours, and the sheet's `pending`."""
+    """The sheet's buildings, which fit each other but not yet those of other sheets, and the sheet's `pending`."""
     window, probabilities = sheet.patch.window, sheet.patch.probabilities
     clues = evidence(sheet.labels, len(sheet.finished), probabilities)
     polygons, owners = trace(
@@ -54,9 +54,14 @@ def outline(sheet: Sheet, regions: Sequence[Region], style: Outlines) -> tuple[F
     if len(polygons):
         polygons = shapely.transform(polygons, lambda points: points + (window.left, window.top))
         polygons = square(polygons) if style == "squared" else shapely.coverage_simplify(polygons, TRACED_TOLERANCE_PX)
-    return Footprints(
-        polygons, clues[owners], np.full(len(owners), sheet.patch.region), _at_edge(sheet)[owners]
+    regions_of = np.full(len(owners), sheet.patch.region)
+    return _sizeable(
+        Footprints(share_walls(polygons), clues[owners], regions_of, _at_edge(sheet)[owners])
     ), sheet.pending
+
+
+def _sizeable(found: Footprints) -> Footprints:
+    return found.where(shapely.area(found.polygons) >= MIN_BUILDING_PX / 2)
 
 
 def _at_edge(sheet: Sheet) -> np.ndarray:
@@ -66,13 +71,21 @@ def _at_edge(sheet: Sheet) -> np.ndarray:
     return np.bincount(sheet.labels[beside & (building > 0)], minlength=len(sheet.finished)) >= MIN_CUT_PX
 
 
+def _beside(polygons: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return shapely.STRtree(polygons).query(others, "dwithin", REACH_PX)[1]
+
+
 def settled(drawn: Iterable[tuple[Footprints, np.ndarray]]) -> Iterator[Footprints]:
     """Fits each sheet's outlines to their neighbours, so that none overlap. One that may get more neighbours waits."""
     waiting = Footprints.joined([])
     for new, pending in drawn:
         found = Footprints.joined([waiting, new])
-        found = replace(found, polygons=share_walls(found.polygons, firm=len(waiting.polygons)))
-        found = found.where(shapely.area(found.polygons) >= MIN_BUILDING_PX / 2)
+        # Only the new ones beside waiting ones give way, and their other neighbours stand firm too.
+        yielding = np.setdiff1d(_beside(found.polygons, waiting.polygons), np.arange(len(waiting.polygons)))
+        firm = np.setdiff1d(_beside(found.polygons, found.polygons[yielding]), yielding)
+        both = np.concatenate([firm, yielding])
+        found.polygons[both] = share_walls(found.polygons[both], firm=len(firm))
+        found = _sizeable(found)
         near = shapely.STRtree(shapely.box(*(pending + NEXT_DOOR_PX * np.array([-1, -1, 1, 1])).T))
         waits = np.isin(np.arange(len(found.polygons)), near.query(found.polygons)[0])
         waiting = found.where(waits)

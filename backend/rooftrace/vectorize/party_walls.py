@@ -7,6 +7,8 @@ import shapely
 
 NEIGHBOUR_PX = 0.6
 SNAP_PX = 1.3
+REACH_PX = NEIGHBOUR_PX + 2 * SNAP_PX
+"""Snapping can bring a polygon up to one that was not yet its neighbour."""
 EXACT_PX = 1e-6
 HAIRLINE_PX = 1e-4
 
@@ -19,8 +21,7 @@ def share_walls(polygons: np.ndarray, firm: int = 0, smaller_first: bool = False
     polygons = polygons.copy()
     sizes = shapely.area(polygons) * (1 if smaller_first else -1)
     rank = np.argsort(np.lexsort((sizes, np.arange(len(polygons)) >= firm)))
-    # Snapping can bring a polygon up to one that was not yet its neighbour.
-    pairs = shapely.STRtree(polygons).query(polygons[firm:], "dwithin", NEIGHBOUR_PX + 2 * SNAP_PX) + [[firm], [0]]
+    pairs = shapely.STRtree(polygons).query(polygons[firm:], "dwithin", REACH_PX) + [[firm], [0]]
     pairs = pairs[:, rank[pairs[0]] > rank[pairs[1]]]
     pairs = pairs[:, np.argsort(rank[pairs[1]], kind="stable")]
 

@@ -3,10 +3,12 @@
 import io
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import islice
 
 import torch
 
+from rooftrace.inference.openvino_runtime import measured_ranges
 from rooftrace.model.architectures import ARCHITECTURES, stored_weights
 from rooftrace.model.file import digest
 from rooftrace.model.network import Network, Probabilities
@@ -19,6 +21,7 @@ from .embedder import fit_embedder
 from .recipe import Recipe
 
 AUTOENCODER_STEPS = 200
+RANGE_PICTURES = 64
 
 
 def to_model(
@@ -32,7 +35,7 @@ def to_model(
     network.cpu()
     real = [tiles for place, tiles in zip(recipe.train, places, strict=True) if place.kind != "synthetic"]
     embedder, embeddings = fit_embedder(network.encoder.get_submodule(architecture.resnet), real or places)
-    return Model(
+    model = Model(
         architecture=recipe.network,
         graph=graph_of(Probabilities(network), with_weights=False),
         encoder=(encoder := stored_weights(network.encoder)),
@@ -46,6 +49,9 @@ def to_model(
         licence=recipe.licence,
         embedder=graph_of(embedder, with_weights=True),
     )
+    pictures = (rgb for step in range(min(recipe.steps, RANGE_PICTURES)) for rgb in crops[step].rgb.numpy()[:4])
+    ranges = measured_ranges(model, model.regions[0], islice(pictures, RANGE_PICTURES))
+    return replace(model, regions=(replace(model.regions[0], ranges=ranges),))
 
 
 def graph_of(network: torch.nn.Module, with_weights: bool) -> bytes:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 import shapely
@@ -11,6 +11,7 @@ import torch
 
 from rooftrace.analysis.alignment import Offset
 from rooftrace.errors import RooftraceError
+from rooftrace.inference.openvino_runtime import measured_ranges
 from rooftrace.inference.prediction import Predictor
 from rooftrace.inference.region_choice import embed, nearest_region
 from rooftrace.inference.torch_runtime import kind_of
@@ -19,7 +20,7 @@ from rooftrace.model.catalogue import catalogue_of
 from rooftrace.model.channels import BUILDING
 from rooftrace.model.model_set import ModelSet
 from rooftrace.model.network import Network
-from rooftrace.model.records import AUTO, Lesson, Model, Region
+from rooftrace.model.records import AUTO, Lesson, Model, Region, Weights
 from rooftrace.options import Progress, Quality
 from rooftrace.output.features import Features
 from rooftrace.pipeline.outcome import ENOUGH_BUILDINGS, Outcome, SecondPhase
@@ -47,6 +48,9 @@ FOLDS, FOLDS_OF_FEW = 5, 3
 COARSE_PIXEL_M = 0.8
 MIN_AGREEMENT = 0.975
 MIN_SECOND_PHASE_GAIN = 0.01
+CLOSE_CALL, MAX_OPINIONS = 0.05, 3
+"""One fold is a noisy judge. Where F1 falls by less than this, further folds are heard before a result is rejected."""
+RANGE_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -185,6 +189,8 @@ class Teaching:
         if moving:
             second_phase, moved, changed = self._move_encoder(best, range(trying - moving, trying))
             best, agreement = (moved, changed) if second_phase == "kept" else (best, agreement)
+        if plan.guarded and not self._few and second_phase != "kept":
+            before, best = self._reconsidered(before, best, trying - moving)
         self.verdict = [each.features(name) for name, x in (("before", before), ("after", best.trials)) for each in x]
         shift = Offset.of(np.concatenate([site.offsets for site in self.sites]))
         outcome = Outcome(
@@ -211,21 +217,38 @@ class Teaching:
         network = self._drawn_back(best.network)
         autoencoder = train_autoencoder(network, crops, range(coding, plan.steps + 1))
         progress(plan.steps, plan.steps)
-        return self._placed(
-            *self._with(network, replace(best.region, autoencoder=stored_weights(autoencoder)))
-        ), outcome
+        model, region = self._with(network, replace(best.region, autoencoder=stored_weights(autoencoder)))
+        pictures = (rgb for step in range(RANGE_BATCHES) for rgb in crops[step].rgb.numpy())
+        ranges = self._widened(measured_ranges(model, region, pictures))
+        return self._placed(model, replace(region, ranges=ranges)), outcome
+
+    def _widened(self, ranges: Weights) -> Weights:
+        """A lesson shows little of what the region will meet."""
+        both = {name: np.array([own, self._parent.ranges.get(name, own)]) for name, own in ranges.items()}
+        return {name: np.array([each[:, 0].min(axis=0), each[:, 1].max(axis=0)]) for name, each in both.items()}
 
     def _teach_decoder(self, steps: int, folds: int) -> tuple[list[Trial], _Candidate]:
         """With how the model did before. Each fold gets its share of the steps."""
-        before, after, networks = [], [], []
-        for fold in range(folds):
-            before += self._hold_out(fold)
-            networks.append(network := copied(self._start))
-            crops = self._crops([self._only(held=False), self._earlier_tiles])
-            share = range(steps * fold // folds, steps * (fold + 1) // folds)
-            self._follow(learn(network, crops, share, self._plan.decoder_rate))
-            after += self._trials(network)
-        return before, _Candidate(averaged(networks), *calibrated(self._region, after))
+        shares = (range(steps * fold // folds, steps * (fold + 1) // folds) for fold in range(folds))
+        before, after, networks = zip(*map(self._try_fold, range(folds), shares, strict=True), strict=True)
+        return [*chain(*before)], _Candidate(averaged(networks), *calibrated(self._region, [*chain(*after)]))
+
+    def _try_fold(self, fold: int, steps: range) -> tuple[list[Trial], list[Trial], Network]:
+        """Before and after."""
+        before, network = self._hold_out(fold), copied(self._start)
+        crops = self._crops([self._only(held=False), self._earlier_tiles])
+        self._follow(learn(network, crops, steps, self._plan.decoder_rate))
+        return before, self._trials(network), network
+
+    def _reconsidered(self, before: list[Trial], best: _Candidate, steps: int) -> tuple[list[Trial], _Candidate]:
+        """The verdict is then on all the folds that were heard."""
+        for fold in range(1, MAX_OPINIONS):
+            if score(best.trials) > score(before) or score(best.trials).f1 < score(before).f1 - CLOSE_CALL:
+                break
+            earlier, later, network = self._try_fold(fold, range(steps))
+            before = before + earlier
+            best = _Candidate(averaged([best.network, network]), *calibrated(self._region, best.trials + later))
+        return before, best
 
     def _move_encoder(self, frozen: _Candidate, steps: range) -> tuple[SecondPhase, _Candidate, dict[str, float]]:
         """With the old regions' agreement."""
@@ -254,7 +277,7 @@ class Teaching:
 
     def _follow(self, steps: Iterable[float]) -> None:
         for _ in steps:
-            self._progress(next(self._steps_done), self._plan.steps)
+            self._progress(min(next(self._steps_done), self._plan.steps - 1), self._plan.steps)
 
     def _drawn_back(self, network: Network) -> Network:
         return drawn_back(network, self._start.decoder, 0.5 if self._may_forget else 0.2)
@@ -265,7 +288,7 @@ class Teaching:
     def _with(self, network: Network, region: Region) -> tuple[Model, Region]:
         return (
             replace(self._model, encoder=stored_weights(network.encoder)),
-            replace(region, weights=stored_weights(network.decoder)),
+            replace(region, weights=stored_weights(network.decoder), ranges={}),
         )
 
     def _placed(self, model: Model, region: Region) -> ModelSet:
