@@ -115,8 +115,8 @@ def made(folder: Path, name: str) -> Path:
     return path
 
 
-def job_inputs(found: Path, folder: Path) -> tuple[Path, list[Path]]:
-    """From a detection: a surface model in which its buildings stand 5 m high, and registers that lie 4 m off."""
+def job_inputs(found: Path, folder: Path) -> list[Path]:
+    """From a detection: a surface model with its buildings 5 m high, 200 points on them, and two registers 4 m off."""
     buildings = geopandas.read_file(found)
     buildings = buildings.to_crs(buildings.estimate_utm_crs())
     left, bottom, right, top = buildings.total_bounds
@@ -131,7 +131,8 @@ def job_inputs(found: Path, folder: Path) -> tuple[Path, list[Path]]:
         known.set_geometry(known.translate(3 + n % 8 * (right - left), 2.5 + n // 8 * (top - bottom)))
         for n in range(64)
     ]
-    registers = {folder / f"{rows}.gpkg": pandas.concat(copies)[:rows] for rows in (50_000, 500_000)}
+    registers = {folder / f"{rows}.gpkg": pandas.concat(copies)[:rows] for rows in (len(known), 500_000)}
     for path, register in registers.items():
         register.to_file(path, index=False)
-    return folder / "dsm.tif", list(registers)
+    buildings[:200].representative_point().to_file(folder / "points.gpkg")
+    return [folder / "dsm.tif", folder / "points.gpkg", *registers]

@@ -6,14 +6,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import rooftrace
 from rooftrace.model.file import save_models
 from rooftrace.model.locations import bundled_path
 from rooftrace.model.model_set import bundled_model
@@ -70,7 +72,10 @@ def detect(
             if geoai_python and peers_run and name.endswith(".tif"):
                 apart(geoai.save_weights, peers_run, weights := Path(scratch, "unet.pth"))
                 program = geoai_python, "-c", geoai.PROGRAM, weights, image, scratch
-                cells += [timed(*program, tuned, repeats=1) for tuned in ("", "tuned")]
+                for tuned in ("", "tuned"):
+                    cost = timed(*program, tuned, repeats=1)
+                    iou = apart(rooftrace.evaluate, f"{scratch}/theirs.gpkg", f"{scratch}/ours.gpkg")["iou"]
+                    cells.append(f"{cost}, area IoU with ours {iou}")
         print_row(name, *cells)
 
 
@@ -98,23 +103,20 @@ def heavy(folder: Folder) -> None:
         save_models(
             [replace(model, regions=(replace(model.regions[0], zoom=1.5),))], enlarging := Path(scratch, "model")
         )
-        detect = *ROOFTRACE, "detect", made(folder, "accra.tif"), "-o", f"{scratch}/ours.gpkg", "--overwrite"
-        print_row("--quality best", timed(*detect, "--model", bundled_path("best")))
-        print_row("enlarged 1.5 times", timed(*detect, "--model", enlarging))
+        detect = *ROOFTRACE, "detect", "-o", f"{scratch}/ours.gpkg", "--overwrite"
+        for name in ("tile.tif", "accra.tif"):
+            print_row(f"{name}, best", timed(*detect, made(folder, name), "--model", bundled_path("best")))
+        print_row("enlarged 1.5 times", timed(*detect, made(folder, "accra.tif"), "--model", enlarging))
     for side in (18, 57):
         print_row(f"{side**2} blocks", timed(sys.executable, "-m", "benchmarks.millions", side))
 
 
 @app.command()
-def others(folder: Folder) -> None:
-    """Help, evaluate, train and teach."""
+def others() -> None:
+    """Help, train and teach."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ROOFTRACE_HOME"] = scratch
         print_row("--help", timed(*ROOFTRACE, "--help"))
-        found = [Path(scratch, f"{style}.gpkg") for style in ("squared", "traced")]
-        for path in found:
-            timed(*ROOFTRACE, "detect", made(folder, "accra.tif"), "-o", path, "--outlines", path.stem, repeats=1)
-        print_row("evaluate, 11,000 buildings a side", timed(*ROOFTRACE, "evaluate", *found))
         place = json.dumps(str(KNOWN["vegas"].with_name("train")))
         recipe = f'run = "run"\nsteps = 100\npretrained = false\ntrain = [{{ kind = "buildings", folder = {place} }}]'
         Path(scratch, "recipe.toml").write_text(recipe, "utf-8")
@@ -125,20 +127,60 @@ def others(folder: Folder) -> None:
 
 
 @app.command()
-def jobs(folder: Folder) -> None:
-    """Changes, export and heights on Accra. The larger registers repeat its buildings side by side."""
+def jobs(folder: Folder, name: str = "accra.tif") -> None:
+    """The jobs that start from buildings. The larger registers repeat those of the image side by side."""
     with tempfile.TemporaryDirectory() as scratch:
-        image, found, output = made(folder, "accra.tif"), Path(scratch, "found.gpkg"), ("--overwrite", "-o")
-        print_row("detect", timed(*ROOFTRACE, "detect", image, "-o", found, repeats=1))
-        surface, registers = apart(job_inputs, found, Path(scratch))
-        commands = {
-            "detect --surface": ("detect", image, "--surface", surface, *output, f"{scratch}/a.gpkg"),
-            "changes, two dates": ("changes", image, image, *output, f"{scratch}/a.gpkg"),
-            "export to .osm, less the known": ("export", found, "--except", registers[0], *output, f"{scratch}/a.osm"),
-            "export to .xlsx": ("export", found, *output, f"{scratch}/a.xlsx"),
-        } | {f"changes, {path.stem} rows": ("changes", path, image, *output, f"{scratch}/a.gpkg") for path in registers}
-        for name, command in commands.items():
-            print_row(name, timed(*ROOFTRACE, *command, repeats=1))
+        image, found, output = str(made(folder, name)), f"{scratch}/found.gpkg", f"{scratch}/a"
+        timed(*ROOFTRACE, "detect", image, "-o", found, repeats=1)
+        surface, points, near, far = map(str, apart(job_inputs, Path(found), Path(scratch)))
+        layer, osm, sheet = (f"{output}.{suffix}" for suffix in ("gpkg", "osm", "xlsx"))
+        replacing = {"overwrite": True}
+        calls: dict[str, tuple[list[str], list[str], Mapping[str, object]]] = {
+            "heights": (["detect", image, "--surface", surface, "-o", layer], [image], {"surface": surface}),
+            "outline": (["outline", image, "--at", points, "-o", layer], [image, points], {}),
+            "a register": (["changes", near, image, "-o", layer], [near, image], {}),
+            "a large register": (["changes", far, image, "-o", layer], [far, image], {}),
+            "two dates": (["changes", image, image, "-o", layer], [image, image], {}),
+            ".osm": (["export", found, "--except", near, "-o", osm], [found, osm], replacing | {"known": near}),
+            ".xlsx": (["export", found, "-o", sheet], [found, sheet], replacing),
+            "evaluate": (["evaluate", found, near], [found, near], {}),
+        }
+        print_row("job", "command line", "Python")
+        for job, (command, arguments, keywords) in calls.items():
+            program = f"import rooftrace; rooftrace.{command[0]}(*{arguments!r}, **{keywords!r})"
+            both = [*ROOFTRACE, *command, "--overwrite"], [sys.executable, "-c", program]
+            print_row(job, *(timed(*each, repeats=1) for each in both))
+
+
+@app.command()
+def busy(folder: Folder, steps: int = 200) -> None:
+    """A detection and a teaching: alone, and beside a busy process for each core, which leaves them half."""
+    lesson = UNSEEN["kampala"].with_name("teach")
+    for others in (0, os.process_cpu_count() or 1):
+        with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
+            os.environ["ROOFTRACE_HOME"] = scratch
+            for _ in range(others):
+                running.callback(running.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: 0"])).kill)
+            detect = "detect", made(folder, "accra.tif"), "-o", f"{scratch}/a.gpkg"
+            teach = "teach", "a", lesson, "--labels", lesson / LABELS, "--steps", steps
+            print_row(f"beside {others}", *(timed(*ROOFTRACE, *each, repeats=1) for each in (detect, teach)))
+
+
+@app.command()
+def cluster(folder: Folder, name: str = "accra.tif") -> None:
+    """The processor time that stays in the command, and that of a worker."""
+    from distributed import Client
+
+    with (
+        Client(n_workers=1, threads_per_worker=2, dashboard_address=None) as client,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        command = *ROOFTRACE, "detect", made(folder, name), "-o", f"{scratch}/a.gpkg", "--scheduler"
+        _, _, usage = os.wait4(subprocess.Popen([*command, client.scheduler.address]).pid, 0)
+        print_row(
+            f"command {usage.ru_utime + usage.ru_stime:.1f} s",
+            f"worker {sum(client.run(time.process_time).values()):.1f} s",
+        )
 
 
 @app.command()

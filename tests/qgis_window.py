@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import pytest
+
 from commands import ROOT, succeed
 
 QUIET = (
@@ -17,6 +19,8 @@ QUIET = (
     "[plugin-manager]\nautomatically-check-for-updates=false\n"
 )
 TIMEOUT_S = 900
+in_one_qgis = pytest.mark.parametrize("_window", ["conda"], indirect=True, scope="session")
+"""For a test whose time goes into the engine."""
 
 
 @contextmanager

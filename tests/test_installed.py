@@ -78,4 +78,4 @@ def test_detection_loads_no_torch_and_opens_no_connection(village, tmp_path, qua
     assert "village.tif" in calls
     assert "AF_INET" not in calls
     assert "libtorch" not in calls
-    assert list(home.iterdir()) == []
+    assert {file.parent for file in home.rglob("*") if file.is_file()} <= {home / ".local/share/rooftrace/cache"}

@@ -24,7 +24,7 @@ def test_wanted_cells_are_answered_and_no_roof_is_cut_short(seed):
     rgb[top : top + height, left : left + width] = 255
     wanted = np.zeros(np.array(rgb.shape[:2]) // tiling.CELL_PX, bool)
     wanted[(top + 2) // tiling.CELL_PX, (left + 2) // tiling.CELL_PX] = wanted[-1, -1] = True
-    answer = tiling.in_parts(lambda views: seen.extend(views) or bright_is_roof(views), 1088, rgb, wanted)
+    answer = tiling.in_parts(lambda views: seen.extend(views) or bright_is_roof(views), 1088, rgb, None, wanted)
     assert np.array_equal(answer > 0.5, bright_is_roof([rgb])[0] > 0.5)
     assert answer[0, -1, -1] > 0
     assert not any(side % 32 for view in seen for side in view.shape[:2])

@@ -11,7 +11,7 @@ from rasterio import Affine
 
 import rooftrace
 from plugin_results import DRAWN, NO, SELECTED, YES, buildings, frame
-from qgis_window import window
+from qgis_window import in_one_qgis, window
 from raster_files import pixels, vrt, write
 from rooftrace.imagery.synthetic import CRS, TRANSFORM
 from rooftrace.options import Options
@@ -138,6 +138,7 @@ def test_the_engines_refusal_is_one_plain_message(qgis, image, tmp_path):
     assert "Traceback" not in message
 
 
+@in_one_qgis
 def test_the_best_quality_asks_before_its_download_and_is_remembered(qgis, image, village, hub):
     qgis.set_variables(HF_ENDPOINT=hub.address)
     qgis.restart_plugin()

@@ -7,12 +7,14 @@ import shapely
 import rooftrace
 from commands import ROOT
 from plugin_results import VISIBLE, WHOLE, YES, buildings, frame
+from qgis_window import in_one_qgis
 from rooftrace.model.file import load_models
 from strange_places import draw
 
 TAUGHT = ROOT / "tests/stored/release-0.2/taught.rooftrace"
 
 
+@in_one_qgis
 def test_teaching_takes_unsaved_edits_and_ignores_what_a_filter_hides(qgis, tmp_path):
     (image, labels), more = draw(tmp_path, "moss", 3), draw(tmp_path, "moss", 4)
     truth = geopandas.read_file(labels)

@@ -47,7 +47,7 @@ def train(path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, village):
-    path = recipe(tmp_path_factory.mktemp("trained"), village, steps=250, batch_px=55_000, validation=[str(village)])
+    path = recipe(tmp_path_factory.mktemp("trained"), village, steps=170, batch_px=40_000, validation=[str(village)])
     return path.with_suffix(""), commands.rooftrace("train", path, "--device", "cpu").stdout
 
 

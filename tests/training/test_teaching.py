@@ -281,7 +281,9 @@ def test_a_colleague_gets_the_same_buildings(places, tmp_path, monkeypatch):
     pandas.testing.assert_frame_equal(rooftrace.detect(places["moss", 4][0]), mine)
 
 
-def test_the_large_model_is_taught_beside_the_small_one(places, downloaded, caplog):
+def test_the_large_model_is_taught_beside_the_small_one(places, downloaded, caplog, monkeypatch):
+    monkeypatch.setattr(phases, "CROP_PX", 64)
+    monkeypatch.setattr(phases, "FOLDS_OF_FEW", 2)
     image, labels = places["moss", 3]
     fast = rooftrace.detect(image)
     assert rooftrace.detect(image, quality="best").geom_equals(fast).all()

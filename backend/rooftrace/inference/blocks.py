@@ -58,10 +58,8 @@ def predict(
     shown = seen.scaled(zoom).within(picture.window)
     own, inside = np.zeros_like(picture.valid), kept.scaled(zoom).within(picture.window)
     own[inside] = picture.valid[inside]
-    wanted = any_in_cells(own[shown])
-    if scouted:
-        wanted &= scout.log_odds(rgb[shown]) > scout.MIN_LOG_ODDS
-    coarse = segment(rgb[shown], wanted)
+    likely = scout.log_odds(rgb[shown]) > scout.MIN_LOG_ODDS if scouted else None
+    coarse = segment(rgb[shown], any_in_cells(own[shown]), likely)
     # An output is the share of a 2 x 2 square that is roof, so interpolating places walls between pixels.
     fine = cv2.resize(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in coarse]), seen.shape[::-1])
     fine = fine[kept.within(seen)]

@@ -22,7 +22,7 @@ SETTINGS: Settings = {
     "PERFORMANCE_HINT": "LATENCY",
     "ENABLE_CPU_PINNING": False,
     # Its kernels take 3 MB for each shape of input, and a ragged mosaic has hundreds. This is room for a few.
-    "CPU_RUNTIME_CACHE_CAPACITY": 200,
+    "CPU_RUNTIME_CACHE_CAPACITY": 400,
 }
 PRECISION = "INFERENCE_PRECISION_HINT"
 EXACT = {PRECISION: openvino.Type.f32}
