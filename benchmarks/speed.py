@@ -175,7 +175,7 @@ def cluster(folder: Folder, name: str = "accra.tif") -> None:
         Client(n_workers=1, threads_per_worker=2, dashboard_address=None) as client,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        command = *ROOFTRACE, "detect", made(folder, name), "-o", f"{scratch}/a.gpkg", "--scheduler"
+        command = *ROOFTRACE, "detect", str(made(folder, name)), "-o", f"{scratch}/a.gpkg", "--scheduler"
         _, _, usage = os.wait4(subprocess.Popen([*command, client.scheduler.address]).pid, 0)
         print_row(
             f"command {usage.ru_utime + usage.ru_stime:.1f} s",

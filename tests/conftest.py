@@ -9,11 +9,16 @@ import rooftrace
 from rooftrace.imagery.synthetic import draw_village
 
 os.environ["OMP_NUM_THREADS"] = "1"  # The tests run side by side, and torch's threads spin while they wait.
+SLOWEST = {"test_teaching", "test_offline", "test_set_up", "test_regions"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share their fixtures, so they run in one process. So do all that share a window of QGIS."""
+    """A file's tests share their fixtures, so they run in one process. So do all that share a window of QGIS.
+
+    The slowest go first, so that the processes end together.
+    """
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
     for item in items:
         window = getattr(item, "callspec", None) and item.callspec.params.get("_window")
         item.add_marker(pytest.mark.xdist_group(window or item.path.stem))

@@ -43,7 +43,7 @@ def as_bands(building, edge, road=0.0):
     return np.round(GROUND + (255 - 2 * GROUND) * np.array(np.broadcast_arrays(building, edge, road))).astype(np.uint8)
 
 
-def read_off(rgb):
+def read_off(rgb, *cells):
     return cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).transpose(2, 0, 1) / np.float32(255)
 
 

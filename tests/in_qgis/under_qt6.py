@@ -17,6 +17,13 @@ class LayerComboBox(QtWidgets.QComboBox):
     setFilters = setLayer = setAllowEmptyLayer = currentLayer = staticmethod(lambda *_: None)
 
 
+class Feedback(QtCore.QObject):
+    cancel = MagicMock()
+
+    def __init__(self, logged):
+        super().__init__()
+
+
 class MapTool(QtCore.QObject):
     deactivated = QtCore.pyqtSignal()
     setCursor = setAction = canvas = MagicMock()
@@ -32,11 +39,11 @@ core, gui = MagicMock(), MagicMock(QgsMapLayerComboBox=LayerComboBox, QgsMapTool
 for name in (
     "QgsProcessingAlgorithm",
     "QgsProcessingProvider",
-    "QgsProcessingFeedback",
     "QgsRasterLayer",
     "QgsGeometry",
 ):
     setattr(core, name, type(name, (), {"__init__": lambda *_: None, "cancel": lambda _: None}))
+core.QgsProcessingFeedback = Feedback
 core.QgsProcessingException = Exception
 core.QgsProcessingLayerPostProcessorInterface = object
 core.QgsApplication.locale.return_value = "en"

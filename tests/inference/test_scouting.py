@@ -51,7 +51,7 @@ def test_a_hamlet_in_a_forest_is_found_with_a_fraction_of_the_work(real_data, tm
     assert found.area.sum() == pytest.approx(shapely.area(everywhere).sum() * 0.09, rel=0.05)
 
 
-@pytest.mark.parametrize("options", [{"roads": True}, {"model": ROOT / "tests/stored/format-1.rooftrace"}])
+@pytest.mark.parametrize("options", [{"roads": True}, {"model": ROOT / "tests/stored/release-0.2/taught.rooftrace"}])
 def test_roads_and_other_models_are_not_scouted(village, monkeypatch, options):
     monkeypatch.setattr("rooftrace.inference.scout.log_odds", None)
     assert sum(len(x.shapes) for x in Detection([village / "village.tif"], Options(**options)).features())

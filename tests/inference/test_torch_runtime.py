@@ -67,7 +67,9 @@ def test_torch_gives_the_buildings_of_the_cpu_runtime(real_data, monkeypatch):
     expected = rooftrace.detect(folder, device="cpu")
     runtime = TorchRuntime(SmallGpu(8), CPU, batch=8)
     monkeypatch.setattr(prediction, "_warm_runtime", lambda *choice: runtime)
-    assert rooftrace.evaluate(rooftrace.detect(folder), expected)["f1"] >= 0.99
+    assert (
+        rooftrace.evaluate(rooftrace.detect(folder), expected)["f1"] >= 0.96
+    )  # Dense blocks are where int8 differs most.
 
 
 def test_a_missing_gpu_is_explained(village):

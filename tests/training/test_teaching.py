@@ -27,6 +27,7 @@ from rooftrace.model.file import save_models
 from rooftrace.model.locations import bundled_path
 from rooftrace.model.model_set import ModelSet, bundled_model
 from rooftrace.options import ReadOptions, no_progress
+from rooftrace.vectorize.outlines import Footprints
 from rooftrace_training.autoencoder import Autoencoder
 from rooftrace_training.data.crops import Crops
 from rooftrace_training.teaching import phases
@@ -179,6 +180,14 @@ def test_labels_that_lie_off_the_roofs_are_moved_onto_them(village, tmp_path):
     assert re.search(r"moved 2\.[6-9] m west and (1\.9|2\.[0-3]) m north", str(aside.run(no_progress)[1]))
 
 
+def test_labels_are_not_moved_onto_noise(places):
+    [site] = prepared(*places["night", 3]).sites
+    blots = shapely.buffer(shapely.centroid(site.drawn), 5)
+    site.found = Footprints(shapely.transform(blots, lambda points: points + 25), *[np.empty(0)] * 3)
+    site._align()
+    assert not site.offsets.size
+
+
 def test_the_code_loss_holds_the_old_regions_codes(places):
     model = bundled_model()
     tiles = [tile for tile, _ in prepared(*places["moss", 3]).tiles]
@@ -284,6 +293,7 @@ def test_a_colleague_gets_the_same_buildings(places, tmp_path, monkeypatch):
 def test_the_large_model_is_taught_beside_the_small_one(places, downloaded, caplog, monkeypatch):
     monkeypatch.setattr(phases, "CROP_PX", 64)
     monkeypatch.setattr(phases, "FOLDS_OF_FEW", 2)
+    monkeypatch.setattr(phases, "RANGE_BATCHES", 1)
     image, labels = places["moss", 3]
     fast = rooftrace.detect(image)
     assert rooftrace.detect(image, quality="best").geom_equals(fast).all()

@@ -17,7 +17,7 @@ HALO_PX = 32
 
 CELL_PX = 16
 MIN_VIEW_PX, VIEW_STEP_PX = 192, 64
-"""Of a view that is cut down to save work. A smaller one would lack context, and each new shape takes time to prepare."""
+"""Of a view that is cut down to save work. A smaller one would lack context, and each new shape costs time."""
 VIEW_PRICE_PX = 96**2
 """What each view costs besides its own pixels."""
 

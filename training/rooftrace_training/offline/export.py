@@ -30,7 +30,7 @@ def to_model(
     """With all that teaching needs later, when the training imagery is no longer at hand."""
     architecture = ARCHITECTURES[recipe.network]
     autoencoder = train_autoencoder(
-        network, crops, range(recipe.steps, recipe.steps + min(recipe.steps, AUTOENCODER_STEPS))
+        network, crops, range(recipe.steps, recipe.steps + min(recipe.steps // 4 + 1, AUTOENCODER_STEPS))
     )
     network.cpu()
     real = [tiles for place, tiles in zip(recipe.train, places, strict=True) if place.kind != "synthetic"]

@@ -12,6 +12,7 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from rooftrace.analysis.alignment import Alignment
+from rooftrace.analysis.scores import matched_iou
 from rooftrace.errors import RooftraceError
 from rooftrace.geo.grid import Window, cells_meeting
 from rooftrace.geo.shapes import moved, scaled
@@ -36,6 +37,8 @@ CONTEXT_PX = 48
 MAX_DISTRICTS = 64
 MIN_SHIFT_M = 1.0
 """Labels that lie closer to the detections are as likely to be right as those are."""
+MIN_MATCHES = 5
+"""Where the model finds little but noise, some shift will always seem to fit."""
 
 
 def stored(layer: Layer) -> Shapes:
@@ -77,7 +80,11 @@ class Site:
         pixel_m = self.mosaic.grid.pixel_size_m
         alignment = Alignment(scaled(self.labels, pixel_m), scaled(self.found.polygons, pixel_m))
         offsets, ignored = (alignment.at(scaled(shapes, pixel_m)) for shapes in (self.drawn, self.ignored))
-        if np.median(np.hypot(*offsets.T)) >= MIN_SHIFT_M:
+        before, after = (
+            matched_iou(x, self.found.polygons) for x in (self.drawn, moved(self.drawn, offsets / pixel_m))
+        )
+        borne_out = np.count_nonzero(after) >= MIN_MATCHES and after.sum() > before.sum()
+        if borne_out and np.median(np.hypot(*offsets.T)) >= MIN_SHIFT_M:
             self.offsets = offsets
             # The ground that the labels have moved away from may have roofs whose labels were not looked for.
             looked_at = shapely.affinity.translate(self.ground, *np.median(offsets, axis=0) / pixel_m)
